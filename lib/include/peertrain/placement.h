@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace peertrain {
+
+// Where this process stands in its job.
+struct Placement {
+  // host:port. Empty for a job of one worker, which needs no network.
+  std::string coordinator;
+  int rank = 0;
+  int workers = 1;
+  // How many threads this worker should compute on.
+  int threads = 1;
+
+  // Reads PEERTRAIN_COORDINATOR, PEERTRAIN_RANK, PEERTRAIN_WORKERS and PEERTRAIN_THREADS, which
+  // peertrain-launch sets. With none of them, the process is a job of its own. Threads default to
+  // an equal share of UsableCores(). InvalidArgument names a variable that is malformed or missing.
+  static absl::StatusOr<Placement> FromEnvironment();
+};
+
+// The cores that the affinity mask and the cgroup's quota allow; at least 1.
+int UsableCores();
+
+}  // namespace peertrain

@@ -1,0 +1,10 @@
+find_package(nlohmann_json CONFIG REQUIRED)
+
+# Plain types that the trainer's parts hand to each other.
+add_library(trainer_schema INTERFACE)
+target_include_directories(trainer_schema INTERFACE .)
+target_link_libraries(trainer_schema INTERFACE peertrain_base)
+
+foreach(part config text corpus nn components spacy_io training cli)
+  add_subdirectory(${part})
+endforeach()
