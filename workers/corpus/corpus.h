@@ -1,0 +1,83 @@
+// Annotated documents, as spaCy's Corpus reader hands them to training and evaluation.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "schema/doc.h"
+#include "text/lexicon.h"
+#include "text/tokenizer.h"
+
+namespace peertrain::trainer {
+
+// The settings of spacy.Corpus.v1.
+struct CorpusOptions {
+  int64_t max_length = 0;
+  int64_t limit = 0;
+  bool gold_preproc = false;
+};
+
+// Tokens [start, end); empty if start == end.
+struct TokenRange {
+  int32_t start = 0;
+  int32_t end = 0;
+
+  bool operator==(const TokenRange&) const = default;
+};
+
+// A document's annotation in the file's own tokens, which is what predictions are scored against.
+struct Reference {
+  // False if no token has an entity tag.
+  bool annotated = false;
+  std::vector<Entity> entities;
+  // The tokens without a tag, in order.
+  std::vector<int32_t> missing;
+  // For each of the Doc's words, the tokens that it overlaps. Empty if both are cut alike.
+  std::vector<TokenRange> overlaps;
+};
+
+// What the files hold but training cannot use.
+struct CorpusLosses {
+  // The tokenizer does not cut at their edges, so their tags are missing.
+  int64_t misaligned_entities = 0;
+  // They start or end on whitespace, so their tags are missing.
+  int64_t whitespace_entities = 0;
+  // They cross the border between two sentences of a split document.
+  int64_t split_entities = 0;
+  // Cut into sentences, for max_length or gold_preproc.
+  int64_t split_docs = 0;
+  // Too long, and without sentences to cut them into.
+  int64_t dropped_docs = 0;
+  int64_t dropped_sentences = 0;
+  int64_t empty_docs = 0;
+  // Kept, though no token has an entity tag.
+  int64_t unannotated_docs = 0;
+
+  // A phrase for each count that is not zero, such as "3 entities do not line up with the tokens".
+  std::vector<std::string> Describe() const;
+};
+
+struct Corpus {
+  // None is empty, and each has a gold tag per word.
+  std::vector<Doc> docs;
+  // One per document.
+  std::vector<Reference> references;
+  int64_t words = 0;
+  // By label, for the labels known when reading ended: the files' entities, and their tokens.
+  std::vector<int64_t> label_entities;
+  std::vector<int64_t> label_tokens;
+  CorpusLosses losses;
+  // Of the texts, tokens and annotation: equal on workers that read the same.
+  uint64_t digest = 0;
+};
+
+// Reads a .spacy file, or those under a folder in sorted order. Tags index `labels`, to which new
+// labels are appended as they appear: pass a model's labels, or the same vector for training data
+// first and then for dev data.
+absl::StatusOr<Corpus> ReadCorpus(const std::string& path, const CorpusOptions& options,
+                                  Tokenizer& tokenizer, Lexicon& lexicon,
+                                  std::vector<std::string>& labels);
+
+}  // namespace peertrain::trainer

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace peertrain::trainer {
+
+// Bytes [begin, end) of a text.
+struct Token {
+  uint32_t begin = 0;
+  uint32_t end = 0;
+  // The norm that a tokenizer exception gave it, or null. The Tokenizer owns the string.
+  const std::string* norm = nullptr;
+
+  std::string_view In(std::string_view text) const { return text.substr(begin, end - begin); }
+};
+
+// Cuts text as spaCy's rule-based tokenizer does. Not thread-safe: it remembers what it has cut.
+class Tokenizer {
+ public:
+  // `rules` holds the bytes of a pipeline's `tokenizer` file; `origin` names it in errors.
+  static absl::StatusOr<Tokenizer> Create(std::string_view rules, const std::string& origin);
+
+  Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
+  ~Tokenizer();
+
+  // `text` must be valid UTF-8 and under 2 GiB. The tokens cover it, except for the single space
+  // that may follow each. Fails only if a pattern of the rules exhausts the matcher's limits.
+  absl::StatusOr<std::vector<Token>> Tokenize(std::string_view text);
+
+ private:
+  class Impl;
+  explicit Tokenizer(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace peertrain::trainer
