@@ -1,0 +1,46 @@
+"""Fixtures that all end-to-end tests share."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if os.environ.get("PEERTRAIN_FULL_TESTS") == "1" or "full" in config.getoption("markexpr"):
+        return
+    for item in items:
+        if item.get_closest_marker("full"):
+            item.add_marker(pytest.mark.skip(reason="slow: run ./dev test --full"))
+
+
+@pytest.fixture(scope="session")
+def build_dir() -> Path:
+    """$PEERTRAIN_BUILD, or build/. Helper programs are in its tests/bin."""
+    return Path(os.environ.get("PEERTRAIN_BUILD", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def bin_dir(build_dir: Path) -> Path:
+    """The folder of the programs under test."""
+    folder = build_dir / "bin"
+    if not folder.is_dir():
+        pytest.fail(f"{folder} does not exist: run ./dev build, or set PEERTRAIN_BUILD")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """The real corpora and the reference config, which are kept beside the repository."""
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip(f"needs the corpora in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sample() -> Path:
+    """The folder with the synthetic sample: config.cfg, train.spacy and dev.spacy."""
+    return ROOT / "examples" / "sample"
