@@ -1,0 +1,61 @@
+#include "peertrain/placement.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "actor/placement_limits.h"
+#include "base/status.h"
+
+namespace peertrain {
+namespace {
+
+// An empty variable counts as unset, as it does in the shell.
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+absl::StatusOr<int> Number(const char* name, int low, int high, int when_unset) {
+  const std::string text = Variable(name);
+  if (text.empty()) return when_unset;
+  int number = 0;
+  if (absl::SimpleAtoi(text, &number) && number >= low && number <= high) return number;
+  return BadInput(name, " is \"", absl::Utf8SafeCEscape(text), "\": set it to a whole number from ",
+                  low, " to ", high);
+}
+
+bool IsHostAndPort(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  int port = 0;
+  return colon != std::string::npos && colon > 0 &&
+         absl::SimpleAtoi(address.substr(colon + 1), &port) && port > 0 && port <= 65535;
+}
+
+}  // namespace
+
+absl::StatusOr<Placement> Placement::FromEnvironment() {
+  Placement placement{.coordinator = Variable("PEERTRAIN_COORDINATOR")};
+  ASSIGN_OR_RETURN(placement.workers, Number("PEERTRAIN_WORKERS", 1, kMaxWorkers, 1));
+
+  if (!placement.coordinator.empty() || placement.workers > 1 ||
+      (Variable("PEERTRAIN_WORKERS").empty() && !Variable("PEERTRAIN_RANK").empty())) {
+    for (const char* name : {"PEERTRAIN_COORDINATOR", "PEERTRAIN_WORKERS", "PEERTRAIN_RANK"}) {
+      if (!Variable(name).empty()) continue;
+      return BadInput(name,
+                      " is not set: set all of PEERTRAIN_COORDINATOR, PEERTRAIN_WORKERS and "
+                      "PEERTRAIN_RANK, as peertrain-launch does, or none of them to run alone");
+    }
+    if (!IsHostAndPort(placement.coordinator)) {
+      return BadInput("PEERTRAIN_COORDINATOR is \"", absl::Utf8SafeCEscape(placement.coordinator),
+                      "\": set it to the host:port that peertrain-server printed");
+    }
+  }
+  ASSIGN_OR_RETURN(placement.rank, Number("PEERTRAIN_RANK", 0, placement.workers - 1, 0));
+  const int share = std::clamp(UsableCores() / placement.workers, 1, kMaxThreads);
+  ASSIGN_OR_RETURN(placement.threads, Number("PEERTRAIN_THREADS", 1, kMaxThreads, share));
+  return placement;
+}
+
+}  // namespace peertrain

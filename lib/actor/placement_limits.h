@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace peertrain {
+
+// Beyond these, a number is taken for a typing mistake.
+inline constexpr int kMaxWorkers = 4096;
+inline constexpr int kMaxThreads = 4096;
+
+// The tightest CPU quota, in cores, on this process's cgroup (v1 or v2) and its parents, if there
+// is one. /proc and the cgroup mounts are looked for under `root`, which is empty outside tests.
+std::optional<double> CgroupCpuQuota(const std::string& root);
+
+}  // namespace peertrain
