@@ -46,8 +46,8 @@ class NerModel {
   // Adds the parameters to `model`. Sizes must be positive, though depth, window_size and
   // oracle_cut_size may be 0. `classes` are in spaCy's order, with kNoLabel for "U-" and O, and
   // must include O. `words` must outlive this, and may grow between calls.
-  NerModel(const ModelSpec& spec, std::vector<Tag> classes, const WordTable& words, Model& model,
-           const NerOptions& options = {});
+  NerModel(const ModelSpec& spec, const std::vector<Tag>& classes, const WordTable& words,
+           Model& model, const NerOptions& options = {});
   ~NerModel();
 
   // The rows that Train or Predict reads and writes for these docs, by table. Valid until the

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "nn/buffer.h"
+#include "nn/cpu/kernels.h"
+#include "nn/cpu/thread_team.h"
+#include "nn/device.h"
+
+namespace peertrain::trainer {
+
+// Host memory, and kernels shared out among threads. Results depend on the number of threads, but
+// not on their timing. The entity recognizer's kernels are in cpu_states.cc.
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(const CpuKernels& kernels, int threads) : kernels_(kernels), team_(threads) {}
+
+  void* Allocate(size_t bytes) override;
+  void Free(void* memory) override;
+  void Upload(const void* host, size_t bytes, void* to) override;
+  void Download(const void* from, size_t bytes, void* host) override;
+
+  void Zero(Matrix y) override;
+  void FillRows(const float* row, Matrix y) override;
+  void AddColumnSums(ConstMatrix x, float* sums) override;
+  void Multiply(Product product, ConstMatrix a, ConstMatrix b, Write write, Matrix c) override;
+  void Gather(ConstMatrix table, ConstIndices indices, Dropout dropout, Matrix y) override;
+  void GatherBackward(ConstMatrix dy, ConstIndices indices, Dropout dropout,
+                      Matrix d_table) override;
+  void Maxout(MaxoutTensors<const float> layer, ConstMatrix x, Matrix y, Indices winners) override;
+  void MaxoutBackward(MaxoutTensors<const float> layer, ConstMatrix x, ConstIndices winners,
+                      ConstMatrix dy, MaxoutTensors<float> d_layer, Matrix dx) override;
+  void Normalize(NormTensors<const float> norm, Matrix x, float* scales, Dropout dropout,
+                 ConstMatrix residual, Matrix y) override;
+  void NormalizeBackward(NormTensors<const float> norm, ConstMatrix x, const float* scales,
+                         Dropout dropout, ConstMatrix dy, NormTensors<float> d_norm,
+                         Matrix dx) override;
+
+  void CloseStates(const StateLayer& layer) override;
+  void RunWalks(std::span<const Walk> walks, const StateLayer& layer, ConstMatrix upper,
+                const float* upper_bias, const Transitions& transitions) override;
+  void TransitionLoss(const Transitions& transitions, double* loss) override;
+  void StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,
+                      const StateGradients& gradients) override;
+
+ private:
+  // The least work that is worth a thread. Both are multiples of the tuned kernels' tiles.
+  static constexpr int64_t kRowGrain = 24;
+  static constexpr int64_t kColumnGrain = 16;
+
+  void ClosedStatesBackward(const Step* steps, const StateGradients& gradients);
+  void OpenStatesBackward(const StateLayer& layer, const Step* steps,
+                          const StateGradients& gradients);
+
+  CpuKernels kernels_;
+  ThreadTeam team_;
+  // Working memory, which holds nothing between calls.
+  Buffer<float> per_thread_{*this};
+  Buffer<double> losses_{*this};
+  Buffer<int32_t> indices_{*this};
+  Buffer<float> open_tokens_{*this};
+  Buffer<float> open_gradients_{*this};
+};
+
+}  // namespace peertrain::trainer

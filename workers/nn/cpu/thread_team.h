@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+
+namespace peertrain::trainer {
+
+// Cuts [0, size) into `parts` nearly equal stretches, which start at multiples of `grain`.
+struct Split {
+  int64_t size = 0;
+  int64_t parts = 1;
+  int64_t grain = 1;
+
+  int64_t first(int64_t part) const {
+    return std::min(size, (size + grain - 1) / grain * part / parts * grain);
+  }
+  int64_t count(int64_t part) const { return first(part + 1) - first(part); }
+};
+
+// Runs tasks on OpenMP's threads, with denormals flushed to zero. A team of one starts no thread.
+class ThreadTeam {
+ public:
+  explicit ThreadTeam(int threads) : threads_(threads) {}
+
+  int threads() const { return threads_; }
+
+  // One part for each thread, as far as there are grains.
+  Split Share(int64_t size, int64_t grain) const {
+    return {size, std::min<int64_t>(threads_, (size + grain - 1) / grain), grain};
+  }
+
+  // Calls task(0) to task(tasks − 1), and waits for them.
+  void Run(int64_t tasks, absl::FunctionRef<void(int64_t)> task) const;
+
+  // Calls task(first, count) for each part of Share(size, grain).
+  template <typename Task>
+  void ForShares(int64_t size, int64_t grain, const Task& task) const {
+    const Split split = Share(size, grain);
+    Run(split.parts, [&](int64_t part) { task(split.first(part), split.count(part)); });
+  }
+
+ private:
+  int threads_;
+};
+
+}  // namespace peertrain::trainer

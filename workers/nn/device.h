@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "nn/dropout.h"
+#include "nn/matrix.h"
+#include "nn/transitions.h"
+
+namespace peertrain::trainer {
+
+enum class Product {
+  kAB,   // c = a b
+  kABt,  // c = a bᵀ
+  kAtB,  // c = aᵀ b
+};
+
+enum class Write { kOverwrite, kAdd };
+
+// A maxout layer's parameters, or their gradients.
+template <typename T>
+struct MaxoutTensors {
+  MatrixView<T> weights;  // [units × pieces, inputs], a unit's pieces together
+  T* bias = nullptr;      // [units × pieces]
+  int pieces = 1;
+
+  MaxoutTensors Units(int64_t first, int64_t count) const {
+    return {weights.Rows(first * pieces, count * pieces), bias + first * pieces, pieces};
+  }
+};
+
+template <typename T>
+struct NormTensors {
+  T* gain = nullptr;
+  T* shift = nullptr;
+};
+
+inline constexpr float kNormEpsilon = 1e-8f;
+
+// The entity recognizer's hidden layer, with one state for each row. Columns of [pieces × units]
+// hold one whole piece after another.
+struct StateLayer {
+  ConstMatrix tokens;        // [rows, units]
+  ConstMatrix own;           // [rows, pieces × units]: the bias and the share of the row's token
+  ConstMatrix closed;        // [2, pieces × units]: both are added when no entity is open
+  ConstMatrix open_weights;  // [2 × units, pieces × units]: for its first token and the last one
+  Dropout dropout;
+  Matrix hidden;    // [rows, units]
+  Indices winners;  // [rows, units]: the piece that was largest
+};
+
+struct StateGradients {
+  Matrix tokens;
+  Matrix own;
+  Matrix closed;
+  Matrix open_weights;
+};
+
+struct Transitions {
+  std::span<const Tag> classes;
+  const Token* tokens = nullptr;  // [rows]
+  Step* steps = nullptr;          // [rows]
+  Matrix scores;                  // [rows, classes]
+};
+
+// Memory and kernels: all that layers need of a CPU or a GPU.
+//
+// Every pointer, span and view is of the device's memory, except where a name says "host". Calls
+// take effect in order, and only Download need wait for them. A result depends on nothing but the
+// arguments' shapes and values, so sums have a fixed order. Any number of rows may be 0.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // Aligned to 64 bytes, and not cleared.
+  virtual void* Allocate(size_t bytes) = 0;
+  virtual void Free(void* memory) = 0;
+  virtual void Upload(const void* host, size_t bytes, void* to) = 0;
+  virtual void Download(const void* from, size_t bytes, void* host) = 0;
+
+  virtual void Zero(Matrix y) = 0;
+  // Sets every row of y to `row`.
+  virtual void FillRows(const float* row, Matrix y) = 0;
+  virtual void AddColumnSums(ConstMatrix x, float* sums) = 0;
+
+  // No operand's rows may overlap.
+  virtual void Multiply(Product product, ConstMatrix a, ConstMatrix b, Write write, Matrix c) = 0;
+
+  // y[i] = dropout(Σ_j table[indices[i, j]]), leaving out negative indices.
+  virtual void Gather(ConstMatrix table, ConstIndices indices, Dropout dropout, Matrix y) = 0;
+  // Adds to the indexed rows of d_table, and touches no others.
+  virtual void GatherBackward(ConstMatrix dy, ConstIndices indices, Dropout dropout,
+                              Matrix d_table) = 0;
+
+  // y[i, u] = max_p (weights[u, p] · x[i] + bias[u, p]), and winners[i, u] is the first such p.
+  // The rows of x may overlap.
+  virtual void Maxout(MaxoutTensors<const float> layer, ConstMatrix x, Matrix y,
+                      Indices winners) = 0;
+  // Adds to d_layer and to dx, whose rows overlap as those of x do.
+  virtual void MaxoutBackward(MaxoutTensors<const float> layer, ConstMatrix x, ConstIndices winners,
+                              ConstMatrix dy, MaxoutTensors<float> d_layer, Matrix dx) = 0;
+
+  // Gives each row of x mean 0 and variance 1, in place, and leaves its factor in `scales`. Then
+  // y = residual + dropout(gain x + shift). `residual` may be y itself, or have no data.
+  virtual void Normalize(NormTensors<const float> norm, Matrix x, float* scales, Dropout dropout,
+                         ConstMatrix residual, Matrix y) = 0;
+  // Takes x and `scales` as Normalize left them. Adds to d_norm and overwrites dx.
+  virtual void NormalizeBackward(NormTensors<const float> norm, ConstMatrix x, const float* scales,
+                                 Dropout dropout, ConstMatrix dy, NormTensors<float> d_norm,
+                                 Matrix dx) = 0;
+
+  // Writes every row's hidden vector and winners as if no entity were open there.
+  virtual void CloseStates(const StateLayer& layer) = 0;
+  // Takes the best valid class at each row of each walk, and writes all steps. `scores` come in as
+  // those of closed states; where an entity is open, they and the layer's outputs are redone, with
+  // scores = hidden · upper + upper_bias. Walks must not share rows.
+  virtual void RunWalks(std::span<const Walk> walks, const StateLayer& layer, ConstMatrix upper,
+                        const float* upper_bias, const Transitions& transitions) = 0;
+  // Replaces scores by their gradient d = softmax(all) − softmax(the cheapest valid classes), or
+  // by 0 where no walk came. Sets `loss` to Σ d², or to NaN if a visited score is not finite.
+  virtual void TransitionLoss(const Transitions& transitions, double* loss) = 0;
+  // Overwrites gradients.own, which may be the memory of layer.own, and adds to the others.
+  virtual void StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,
+                              const StateGradients& gradients) = 0;
+};
+
+}  // namespace peertrain::trainer

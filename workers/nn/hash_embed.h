@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "nn/buffer.h"
+#include "nn/params.h"
+
+namespace peertrain::trainer {
+
+// An embedding table without a vocabulary: a feature's vector is the sum of the four rows that
+// its hash picks.
+class HashEmbed {
+ public:
+  static constexpr int kRowsPerFeature = 4;
+
+  // `index` is the table's place among the model's, which names it and seeds its hash.
+  HashEmbed(Device& device, Model& model, int index, int rows, int width, ParamOptions options);
+
+  Param param() const { return table_; }
+  std::array<uint32_t, kRowsPerFeature> RowsOf(uint64_t feature) const;
+
+  // `features` are on the host.   y: [features, width]
+  void Forward(ParamValues& params, std::span<const uint64_t> features, Dropout dropout, Matrix y);
+  void Backward(ParamGradients& params, ConstMatrix dy);
+
+ private:
+  Device& device_;
+  uint32_t seed_;
+  int rows_;
+  int width_;
+  Param table_;
+  std::vector<int32_t> host_indices_;
+  Buffer<int32_t> indices_;
+  Dropout dropout_;
+};
+
+}  // namespace peertrain::trainer

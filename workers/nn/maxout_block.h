@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+
+#include "nn/buffer.h"
+#include "nn/device.h"
+#include "nn/params.h"
+
+namespace peertrain::trainer {
+
+// y = residual + dropout(layer_norm(maxout(x)))
+//   x: [rows, inputs]   W: [units, pieces, inputs]   y, residual: [rows, units]
+class MaxoutBlock {
+ public:
+  // What Forward hands to Backward.
+  struct Saved {
+    explicit Saved(Device& device) : normalized(device), scales(device), winners(device) {}
+
+    ConstMatrix x;
+    Dropout dropout;
+    Buffer<float> normalized;
+    Buffer<float> scales;
+    Buffer<int32_t> winners;
+  };
+
+  MaxoutBlock(Device& device, Model& model, const std::string& name, int inputs, int units,
+              int pieces);
+
+  // `residual` may have no data. y may overwrite x and `residual` when no Backward follows.
+  void Forward(ParamValues& params, ConstMatrix x, ConstMatrix residual, Dropout dropout, Matrix y,
+               Saved& saved) const;
+  // Adds to dx, which may share memory with dy. The residual's gradient is dy itself, and is left
+  // to the caller.
+  void Backward(ParamGradients& params, const Saved& saved, ConstMatrix dy, Matrix dx,
+                Buffer<float>& scratch) const;
+
+ private:
+  template <typename T>
+  MaxoutTensors<T> Tensors(T* weights, T* bias) const {
+    return {{weights, int64_t{units_} * pieces_, inputs_}, bias, pieces_};
+  }
+
+  Device& device_;
+  int inputs_;
+  int units_;
+  int pieces_;
+  Param weights_;
+  Param bias_;
+  Param gain_;
+  Param shift_;
+};
+
+}  // namespace peertrain::trainer
