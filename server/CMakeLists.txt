@@ -2,3 +2,18 @@ peertrain_library(peertrain_coordinator FOLDERS coordinator
   PUBLIC peertrain_internal
   PRIVATE peertrain_transport peertrain_proto Threads::Threads)
 target_include_directories(peertrain_coordinator PUBLIC .)
+
+peertrain_library(peertrain_launch FOLDERS launch
+  PUBLIC peertrain_coordinator
+  PRIVATE peertrain CLI11::CLI11 Threads::Threads)
+
+add_executable(peertrain-launch launch_main.cc)
+target_link_libraries(peertrain-launch PRIVATE peertrain_launch)
+add_executable(peertrain-server server_main.cc)
+target_link_libraries(peertrain-server PRIVATE peertrain_coordinator CLI11::CLI11)
+install(TARGETS peertrain-launch peertrain-server)
+
+# CLI11 takes long to optimize, and runs once.
+set_source_files_properties(launch/plan.cc server_main.cc PROPERTIES
+  COMPILE_OPTIONS -O0
+  COMPILE_DEFINITIONS PEERTRAIN_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "launch/keeper.h"
+
+namespace peertrain::server {
+
+// The keeper's side of keeper.h. From `socket` it reads the coordinator's address and then signal
+// numbers, and to it it writes each WorkerEnd. `pipes` are the ends to write to. Returns when no
+// descendant is left.
+void RunKeeper(const std::vector<std::string>& command, Descriptor socket,
+               std::vector<OutputPipes> pipes);
+
+// Every process that /proc lists.
+std::vector<pid_t> AllProcesses();
+
+}  // namespace peertrain::server

@@ -1,0 +1,118 @@
+#include "launch/verdict.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "base/check.h"
+
+namespace peertrain::server {
+namespace {
+
+bool HasStatus(const Exit& exit, int status) {
+  return WIFEXITED(exit.wait_status) && WEXITSTATUS(exit.wait_status) == status;
+}
+
+// Empty for a signal that does not usually end a process.
+std::string SignalName(int signal) {
+  static const std::map<int, const char*> names = {
+      {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
+      {SIGTRAP, "SIGTRAP"}, {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},
+      {SIGKILL, "SIGKILL"}, {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"}, {SIGUSR2, "SIGUSR2"},
+      {SIGPIPE, "SIGPIPE"}, {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"},
+      {SIGXFSZ, "SIGXFSZ"}, {SIGSYS, "SIGSYS"}};
+  const auto found = names.find(signal);
+  return found == names.end() ? "" : found->second;
+}
+
+std::string DescribeSignal(int signal) {
+  if (signal == SIGKILL) return "SIGKILL (if nobody sent that, the host ran out of memory)";
+  const std::string name = SignalName(signal);
+  return name.empty() ? absl::StrCat("signal ", signal)
+                      : absl::StrCat(name, " (", strsignal(signal), ")");
+}
+
+std::string DescribeExit(const Exit& exit) {
+  if (WIFSIGNALED(exit.wait_status)) {
+    return absl::StrCat("rank ", exit.rank, " was killed by ",
+                        DescribeSignal(WTERMSIG(exit.wait_status)));
+  }
+  const int status = WEXITSTATUS(exit.wait_status);
+  std::string text = absl::StrCat("rank ", exit.rank, " exited with status ", status);
+  if (!SignalName(status - 128).empty()) {
+    absl::StrAppend(&text, ", which is how a shell reports ", DescribeSignal(status - 128));
+  }
+  return text;
+}
+
+// A worker that says it lost a peer may reach the coordinator before that peer's own loss does.
+bool IsHearsay(const Failure& failure) {
+  return failure.kind == Failure::Kind::kReported &&
+         (absl::IsAborted(failure.status) || absl::IsUnavailable(failure.status));
+}
+
+// Peers that are told of a failure exit with 1, so any other ending is a likelier cause.
+int Suspicion(const Exit& exit) {
+  if (HasStatus(exit, 0)) return 0;
+  if (HasStatus(exit, 1)) return 1;
+  if (HasStatus(exit, 2)) return 3;
+  return WIFSIGNALED(exit.wait_status) ? 4 : 2;
+}
+
+Verdict BadInputVerdict(const std::vector<Exit>& exits, const Exit& culprit,
+                        const std::string& unexplained) {
+  // The lowest rank, so that the same mistake always gives the same output.
+  const Exit* speaker = nullptr;
+  for (const Exit& exit : exits) {
+    if (!HasStatus(exit, 2) || !exit.explained) continue;
+    if (speaker == nullptr || exit.rank < speaker->rank) speaker = &exit;
+  }
+  return {.rank = (speaker != nullptr ? speaker : &culprit)->rank,
+          .exit_status = 2,
+          .message = speaker != nullptr ? "" : unexplained,
+          .others_follow = true};
+}
+
+Verdict JudgeByExits(const std::vector<Exit>& exits, const std::optional<Failure>& failure) {
+  const Exit& culprit =
+      *std::max_element(exits.begin(), exits.end(),
+                        [](const Exit& a, const Exit& b) { return Suspicion(a) < Suspicion(b); });
+  if (HasStatus(culprit, 2)) return BadInputVerdict(exits, culprit, DescribeExit(culprit));
+  return {.rank = culprit.rank,
+          .message = DescribeExit(culprit),
+          .others_follow = failure.has_value() && !HasStatus(culprit, 1)};
+}
+
+}  // namespace
+
+Verdict Judge(const std::vector<Exit>& exits, const std::optional<Failure>& failure) {
+  PEERTRAIN_CHECK(!exits.empty());
+  if (!failure || IsHearsay(*failure)) return JudgeByExits(exits, failure);
+
+  const std::string told(failure->status.message());
+  if (failure->kind == Failure::Kind::kDiffers) return BadInputVerdict(exits, exits.front(), told);
+  const auto culprit = std::find_if(exits.begin(), exits.end(),
+                                    [&](const Exit& exit) { return exit.rank == failure->rank; });
+  Verdict verdict{.rank = failure->rank, .message = told, .others_follow = true};
+  if (culprit == exits.end() || failure->kind == Failure::Kind::kLate) return verdict;
+
+  const bool has_news = failure->kind == Failure::Kind::kReported && !culprit->explained;
+  if (HasStatus(*culprit, 2)) {
+    return BadInputVerdict(exits, *culprit, has_news ? told : DescribeExit(*culprit));
+  }
+  verdict.message = DescribeExit(*culprit);
+  if (has_news) {
+    absl::StrAppend(&verdict.message, "\n  ", told);
+  } else if (HasStatus(*culprit, 0)) {
+    absl::StrAppend(&verdict.message, failure->kind == Failure::Kind::kNeverJoined
+                                          ? " without joining the job"
+                                          : " before the job ended");
+  }
+  return verdict;
+}
+
+}  // namespace peertrain::server

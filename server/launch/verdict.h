@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coordinator/job.h"
+
+namespace peertrain::server {
+
+// A worker that ended by itself, before the launcher stopped the rest.
+struct Exit {
+  int rank = 0;
+  // As from waitpid.
+  int wait_status = 0;
+  // Whether it printed an error.
+  bool explained = false;
+};
+
+// Whom a failed job is blamed on, and what to tell the user.
+struct Verdict {
+  int rank = 0;
+  // The launcher's own: 2 for bad input, and 1 otherwise.
+  int exit_status = 1;
+  // Empty when the worker's own error says it all.
+  std::string message;
+  // Whether the other workers' errors only follow from this one's, and so are not worth showing.
+  bool others_follow = false;
+};
+
+// Looks for the first cause, which need not be the first exit: a worker's peers hear of its failure
+// and may be gone before it is. `exits` is in order of time, and at least one of them is a failure.
+// `failure` is what the coordinator saw.
+Verdict Judge(const std::vector<Exit>& exits, const std::optional<Failure>& failure);
+
+}  // namespace peertrain::server
