@@ -1,0 +1,117 @@
+#include "actor/exchange.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status.h"
+
+namespace peertrain {
+namespace {
+
+// A closed connection says who is gone. The coordinator, given a moment, says why.
+constexpr std::chrono::seconds kWaitForCause{2};
+
+}  // namespace
+
+absl::Status Exchange::Start(std::unique_ptr<Node> node, std::unique_ptr<Transport> transport,
+                             const Membership& membership, std::chrono::milliseconds timeout) {
+  std::unique_lock lock(mutex_);
+  node_ = std::move(node);
+  transport_ = std::move(transport);
+  const int rank = node_->layout().rank;
+  connected_.assign(membership.members.size(), false);
+  connected_[rank] = true;
+  transport_->Connect(membership, rank,
+                      {.connected =
+                           [this](int peer) {
+                             const std::lock_guard connecting(mutex_);
+                             connected_[peer] = true;
+                             changed_.notify_all();
+                           },
+                       .received = [this](Message message) { Receive(std::move(message)); },
+                       .lost = [this](int peer, const absl::Status& cause) { Lose(peer, cause); }});
+
+  const auto missing = [&] {
+    return std::find(connected_.begin(), connected_.end(), false) - connected_.begin();
+  };
+  return Wait(
+      lock, timeout, [&] { return missing() == connected_.size(); },
+      [&] {
+        return absl::StrCat("a connection with rank ", missing(), " at ",
+                            membership.members[missing()].address);
+      });
+}
+
+void Exchange::Update(const std::function<void(Node&)>& action) {
+  std::unique_lock lock(mutex_);
+  action(*node_);
+  Flush(lock);
+}
+
+void Exchange::Receive(Message message) {
+  std::unique_lock lock(mutex_);
+  if (disconnecting_) return;
+  failure_.Update(node_->Receive(std::move(message)));
+  Flush(lock);
+  const bool wake = node_->ready() || !failure_.ok() || !node_->owner().halted().ok();
+  lock.unlock();
+  if (wake) changed_.notify_all();
+}
+
+void Exchange::Flush(std::unique_lock<std::mutex>& lock) {
+  do {
+    const std::vector<Message> outgoing = node_->TakeOutgoing();
+    if (outgoing.empty()) continue;
+    Transport* transport = transport_.get();
+    lock.unlock();
+    for (const Message& message : outgoing) transport->Send(message);
+    lock.lock();
+  } while (!disconnecting_ && node_->DeliverOwn());
+}
+
+absl::Status Exchange::BeginWhenReady() {
+  std::unique_lock lock(mutex_);
+  const absl::Status& halted = node_->owner().halted();
+  const absl::Status waited = Wait(
+      lock, timeout_, [&] { return node_->ready() || !halted.ok(); },
+      [&] { return node_->DescribeWait(); });
+  RETURN_IF_ERROR(halted);
+  RETURN_IF_ERROR(waited);
+  node_->Begin();
+  return absl::OkStatus();
+}
+
+absl::Status Exchange::Wait(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds timeout,
+                            const std::function<bool()>& done,
+                            const std::function<std::string()>& awaited) {
+  const auto settled = [&] { return done() || !failure_.ok(); };
+  changed_.wait_for(lock, timeout, [&] { return settled() || !lost_peer_.ok(); });
+  if (!lost_peer_.ok()) changed_.wait_for(lock, kWaitForCause, settled);
+  if (settled()) return failure_;
+  RETURN_IF_ERROR(lost_peer_);
+  return absl::DeadlineExceededError(absl::StrCat(
+      "waited ", std::chrono::duration<double>(timeout).count(), " s for ", awaited()));
+}
+
+void Exchange::Lose(int rank, const absl::Status& cause) {
+  const std::lock_guard lock(mutex_);
+  lost_peer_.Update(
+      absl::AbortedError(absl::StrCat("rank ", rank, " was lost: ", cause.message())));
+  changed_.notify_all();
+}
+
+void Exchange::Fail(const absl::Status& cause) {
+  const std::lock_guard lock(mutex_);
+  failure_.Update(cause);
+  changed_.notify_all();
+}
+
+void Exchange::Disconnect() {
+  std::unique_lock lock(mutex_);
+  disconnecting_ = true;
+  const std::unique_ptr<Transport> transport = std::move(transport_);
+  // Its destructor waits for handlers, which need the lock.
+  lock.unlock();
+}
+
+}  // namespace peertrain

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "absl/status/status.h"
+#include "protocol/membership.h"
+#include "protocol/node.h"
+#include "transport/transport.h"
+
+namespace peertrain {
+
+// Runs a Node on a Transport. The computing thread and the transport's thread each take the node in
+// turn and send what it produced themselves, so no message waits for a hand-over, and the optimizer
+// runs on whichever thread completes an update.
+class Exchange {
+ public:
+  // Fail may be called before Start.
+  explicit Exchange(std::chrono::milliseconds timeout) : timeout_(timeout) {}
+  ~Exchange() { Disconnect(); }
+
+  // Returns when all peers are connected.
+  absl::Status Start(std::unique_ptr<Node> node, std::unique_ptr<Transport> transport,
+                     const Membership& membership, std::chrono::milliseconds timeout);
+
+  // Calls action(node) and sends what results.
+  void Update(const std::function<void(Node&)>& action);
+
+  // For a call that sends nothing.
+  template <typename Action>
+  auto Access(Action action) const {
+    const std::lock_guard lock(mutex_);
+    return action(*node_);
+  }
+
+  // Waits until the prepared task can begin, and begins it.
+  absl::Status BeginWhenReady();
+
+  // Makes every wait fail; the first cause is kept. Thread-safe.
+  void Fail(const absl::Status& cause);
+
+  // After this nothing changes the node.
+  void Disconnect();
+
+ private:
+  void Receive(Message message);
+  void Lose(int rank, const absl::Status& cause);
+  void Flush(std::unique_lock<std::mutex>& lock);
+  absl::Status Wait(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds timeout,
+                    const std::function<bool()>& done, const std::function<std::string()>& awaited);
+
+  const std::chrono::milliseconds timeout_;
+  std::unique_ptr<Transport> transport_;
+
+  // Guards what follows.
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unique_ptr<Node> node_;
+  std::vector<bool> connected_;
+  absl::Status failure_;
+  absl::Status lost_peer_;
+  bool disconnecting_ = false;
+};
+
+}  // namespace peertrain

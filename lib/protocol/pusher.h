@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "protocol/context.h"
+
+namespace peertrain {
+
+// Holds the gradients of this worker's batches, and sends them to their owners as credit allows.
+// They are sent from where backward wrote them, so a buffer is reused only once every owner has
+// summed its batch.
+class Pusher {
+ public:
+  explicit Pusher(Context& context);
+
+  // An owner that must sum an earlier batch before there is memory for another.
+  std::optional<int> AwaitedOwner() const;
+
+  // Requires no AwaitedOwner().
+  void Begin(int64_t batch, RowSets rows);
+  // Zeroed at the first call in a batch. Requires !pushed(tensor).
+  float* GradientOf(int tensor);
+  void Push(int tensor);
+  bool pushed(int tensor) const { return progress_[tensor] == Progress::kPushed; }
+  // Pushes what is left, and seals the batch.
+  void End(double loss, double weight);
+
+  // `owner` has summed every batch before `summed`.
+  void Grant(int owner, int64_t summed);
+
+  // Buffers of the model's size that it ever needed at once.
+  int buffers() const { return static_cast<int>(buffers_.size()); }
+
+ private:
+  enum class Progress { kUntouched, kOpen, kPushed };
+
+  struct Buffer {
+    int64_t batch = -1;
+    DeviceFloats gradients;
+    // For each tensor that travels by rows, the named rows side by side.
+    std::vector<DeviceFloats> packed;
+    std::vector<int64_t> packed_capacity;
+  };
+
+  struct Route {
+    int64_t summed = 0;
+    // Collects small pieces, so that they travel together.
+    Gradient filling;
+    int64_t filling_size = 0;
+    // Of the open batch.
+    uint32_t pieces = 0;
+    std::deque<Gradient> awaiting_credit;
+  };
+
+  std::optional<int> OwnerYetToSum(const Buffer& buffer) const;
+  const float* PackRows(int tensor);
+  void Dispatch(int owner);
+  void SendWhatHasCredit(int owner);
+
+  Context& context_;
+  // Oldest batch first; the open batch's is last.
+  std::deque<Buffer> buffers_;
+  // By rank.
+  std::vector<Route> routes_;
+  RowSets rows_;
+  std::vector<Progress> progress_;
+  Seal seal_;
+};
+
+}  // namespace peertrain
