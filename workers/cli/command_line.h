@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "training/inference.h"
+#include "training/train.h"
+
+namespace peertrain::trainer {
+
+// --help or --version.
+struct PrintCommand {
+  std::string text;
+};
+
+struct TrainCommand {
+  // All but the placement.
+  TrainOptions options;
+  // 0 when not given.
+  int workers = 0;
+  int threads = 0;
+};
+
+struct EvaluateCommand {
+  InferenceOptions options;
+};
+
+struct PredictCommand {
+  InferenceOptions options;
+};
+
+using Command = std::variant<PrintCommand, TrainCommand, EvaluateCommand, PredictCommand>;
+
+// `arguments` are without the program's name.
+absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);
+
+}  // namespace peertrain::trainer

@@ -1,0 +1,70 @@
+// The `peertrain` program.
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <new>
+
+#include "base/status.h"
+#include "cli/command_line.h"
+#include "training/console.h"
+
+namespace peertrain::trainer {
+namespace {
+
+// Becomes the launcher, which runs this same command on each worker. Returns only on failure.
+absl::Status ExecLauncher(const TrainCommand& command, const std::vector<std::string>& arguments) {
+  std::error_code error;
+  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (error) return absl::InternalError("cannot find this program's file: " + error.message());
+  std::vector<std::string> words = {self.parent_path() / "peertrain-launch", "--workers",
+                                    absl::StrCat(command.workers)};
+  if (command.threads > 0) words.insert(words.end(), {"--threads", absl::StrCat(command.threads)});
+  words.insert(words.end(), {"--", self.string()});
+  words.insert(words.end(), arguments.begin(), arguments.end());
+
+  std::vector<char*> pointers(words.size() + 1, nullptr);
+  for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
+  execv(pointers[0], pointers.data());
+  return absl::InternalError(absl::StrCat("--workers needs ", words[0], ", which cannot be run: ",
+                                          std::strerror(errno), ". Install it beside peertrain"));
+}
+
+absl::Status RunTrain(TrainCommand command, const std::vector<std::string>& arguments) {
+  Placement& placement = command.options.placement;
+  ASSIGN_OR_RETURN(placement, Placement::FromEnvironment());
+  if (command.workers > 0 && command.workers != placement.workers) {
+    if (placement.coordinator.empty()) return ExecLauncher(command, arguments);
+    return BadInput("--workers ", command.workers, " contradicts the launcher's --workers ",
+                    placement.workers, ": give only the launcher's");
+  }
+  if (command.threads > 0) placement.threads = command.threads;
+  return Train(command.options);
+}
+
+absl::Status Run(const std::vector<std::string>& arguments) {
+  ASSIGN_OR_RETURN(const Command command, ParseCommandLine(arguments));
+  if (const auto* train = std::get_if<TrainCommand>(&command)) return RunTrain(*train, arguments);
+  if (const auto* score = std::get_if<EvaluateCommand>(&command)) return Evaluate(score->options);
+  if (const auto* find = std::get_if<PredictCommand>(&command)) return Predict(find->options);
+  PrintLine(std::get<PrintCommand>(command).text);
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace peertrain::trainer
+
+int main(int argc, char** argv) {
+  absl::Status status;
+  try {
+    status = peertrain::trainer::Run({argv + 1, argv + argc});
+  } catch (const std::bad_alloc&) {
+    status = absl::ResourceExhaustedError("out of memory: use a smaller model, batch or corpus");
+  } catch (const std::exception& error) {
+    status = absl::InternalError(error.what());
+  }
+  if (!status.ok()) peertrain::trainer::PrintError(std::string(status.message()));
+  return peertrain::ExitStatus(status);
+}

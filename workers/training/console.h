@@ -1,0 +1,33 @@
+// Text for people. Control characters in it, other than newlines, are shown as escapes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "corpus/scorer.h"
+
+namespace peertrain::trainer {
+
+// To stdout, at once.
+void PrintLine(const std::string& text);
+// To stderr, after "warning: " and "error: ".
+void PrintWarning(const std::string& text);
+void PrintError(const std::string& text);
+
+// Precision, recall and F for each label that was predicted or expected.
+void PrintLabelScores(std::span<const MatchCounts> by_label, std::span<const std::string> labels);
+
+// "12,345"
+std::string FormatCount(int64_t count);
+// "1 document", "2 documents"
+std::string FormatCount(int64_t count, const std::string& one, const std::string& many);
+// "4.8 MB"
+std::string FormatBytes(int64_t bytes);
+// "0:07", "1:02:03"
+std::string FormatTime(double seconds);
+
+// The width of the terminal that stdout reaches, directly or through the launcher; 0 for none.
+int TerminalColumns();
+
+}  // namespace peertrain::trainer

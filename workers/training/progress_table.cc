@@ -1,0 +1,79 @@
+#include "training/progress_table.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "training/console.h"
+#include "training/process.h"
+
+namespace peertrain::trainer {
+namespace {
+
+constexpr double kSecondsBetweenDrawings = 0.1;
+constexpr int kMaxColumns = 90;
+
+// Leaves the cursor at the line's start. The last column stays free, so that nothing wraps.
+void DrawTransient(std::string line, int columns) {
+  line.resize(columns - 1, ' ');
+  std::printf("%s\r", line.c_str());
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+ProgressTable::ProgressTable(std::optional<int64_t> total_batches, bool may_stop_early)
+    : total_batches_(total_batches),
+      may_stop_early_(may_stop_early),
+      columns_(std::min(TerminalColumns(), kMaxColumns)),
+      start_(ProcessSeconds()) {
+  PrintLine("");
+  PrintLine(absl::StrFormat("%7s %5s %8s %11s %10s %6s %6s %6s %9s %10s", "time", "epoch",
+                            "batches", "words", "loss", "P", "R", "F", "words/s", "grads used"));
+}
+
+std::string ProgressTable::Bar(int64_t batches_done, double seconds) const {
+  if (!total_batches_) return absl::StrCat(FormatCount(batches_done), " batches, no limit set");
+  const double done = static_cast<double>(batches_done) / *total_batches_;
+  const std::string total = FormatCount(*total_batches_);
+  const std::string left = batches_done == 0
+                               ? ""
+                               : absl::StrCat(may_stop_early_ ? "up to " : "",
+                                              FormatTime(seconds / done - seconds + 1), " left");
+  const std::string text = absl::StrFormat("%3d%% %*s/%s  %-18s", static_cast<int>(100 * done),
+                                           total.size(), FormatCount(batches_done), total, left);
+  const int width = columns_ - std::ssize(text) - 4;
+  if (width < 5) return text;
+  const int filled = done * width;
+  return absl::StrCat("[", std::string(filled, '#'), std::string(width - filled, '-'), "] ", text);
+}
+
+void ProgressTable::ShowProgress(int64_t batches_done) {
+  if (columns_ == 0) return;
+  const double now = ProcessSeconds();
+  if (bar_shown_ && now < next_drawing_) return;
+  next_drawing_ = now + kSecondsBetweenDrawings;
+  bar_shown_ = true;
+  DrawTransient(Bar(batches_done, now - start_), columns_);
+}
+
+void ProgressTable::EraseBar() {
+  if (bar_shown_) DrawTransient("", columns_);
+  bar_shown_ = false;
+}
+
+void ProgressTable::AddRow(const Evaluation& evaluation) {
+  EraseBar();
+  const MatchCounts total = Total(evaluation.by_label);
+  // Rounded down, so that 100% means all.
+  const double used = std::floor(1000.0 * evaluation.grads_used / evaluation.batches) / 10;
+  PrintLine(absl::StrFormat(
+      "%7s %5d %8s %11s %10.2f %6.2f %6.2f %6.2f %9s %9.1f%%%s", FormatTime(evaluation.seconds),
+      evaluation.epoch, FormatCount(evaluation.batches), FormatCount(evaluation.words),
+      evaluation.loss, 100 * total.precision(), 100 * total.recall(), 100 * total.f_score(),
+      FormatCount(evaluation.words_per_second), used, evaluation.best ? " *" : ""));
+}
+
+}  // namespace peertrain::trainer

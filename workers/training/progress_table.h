@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "training/reports.h"
+
+namespace peertrain::trainer {
+
+// The table of evaluations on stdout and, on a terminal, a progress bar under it.
+class ProgressTable {
+ public:
+  // Prints the header. With `may_stop_early`, the time left is an upper bound.
+  ProgressTable(std::optional<int64_t> total_batches, bool may_stop_early);
+  ~ProgressTable() { EraseBar(); }
+
+  // Cheap enough for every batch: it draws only a few times a second.
+  void ShowProgress(int64_t batches_done);
+  void AddRow(const Evaluation& evaluation);
+  // Call it before printing anything else.
+  void EraseBar();
+
+ private:
+  std::string Bar(int64_t batches_done, double seconds) const;
+
+  std::optional<int64_t> total_batches_;
+  bool may_stop_early_;
+  int columns_;
+  double start_;
+  double next_drawing_ = 0;
+  bool bar_shown_ = false;
+};
+
+}  // namespace peertrain::trainer

@@ -1,0 +1,72 @@
+#include "training/reports.h"
+
+#include <nlohmann/json.hpp>
+
+namespace peertrain::trainer {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Raised when a key changes its meaning or goes; not when one is added.
+constexpr int kFormatVersion = 1;
+
+std::string Dump(const Json& value, int indent) {
+  return value.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace
+
+std::string ToJson(const Evaluation& evaluation, const std::vector<std::string>& labels) {
+  Json line = {{"format_version", kFormatVersion},
+               {"seconds", evaluation.seconds},
+               {"epoch", evaluation.epoch},
+               {"batches", evaluation.batches},
+               {"words", evaluation.words},
+               {"loss", evaluation.loss},
+               {"words_per_second", evaluation.words_per_second},
+               {"grads_used", evaluation.grads_used},
+               {"grads_dropped", evaluation.batches - evaluation.grads_used},
+               {"score", evaluation.score},
+               {"best", evaluation.best}};
+  line.update(Json::parse(ScoresToJson(evaluation.by_label, labels)));
+  return Dump(line, -1);
+}
+
+std::string ToJson(const Summary& summary) {
+  Json workers = Json::array();
+  for (const WorkerSummary& worker : summary.workers) {
+    workers.push_back({{"rank", worker.info.rank},
+                       {"host", worker.info.host},
+                       {"device", worker.info.device},
+                       {"threads", worker.info.threads},
+                       {"batches", worker.batches},
+                       {"shard_bytes", worker.info.shard_bytes},
+                       {"peak_rss_mb", worker.peak_rss_mb}});
+  }
+  const Json file = {{"format_version", kFormatVersion},
+                     {"stopped_by", summary.stopped_by},
+                     {"best_score", summary.best_score},
+                     {"best_batches", summary.best_batches},
+                     {"batches", summary.batches},
+                     {"batches_per_update", summary.batches_per_update},
+                     {"words", summary.words},
+                     {"seconds", summary.seconds},
+                     {"first_batch_seconds", summary.first_batch_seconds},
+                     {"train_words_per_second", summary.words / summary.train_seconds},
+                     {"evaluations", summary.evaluations},
+                     {"evaluation_seconds", summary.evaluation_seconds},
+                     {"grads_used", summary.grads_used},
+                     {"grads_dropped", summary.batches - summary.grads_used},
+                     {"params_sha256", summary.params_sha256},
+                     {"workers", workers}};
+  return Dump(file, 2);
+}
+
+std::string ScoresFileJson(const std::vector<MatchCounts>& by_label,
+                           const std::vector<std::string>& labels, double speed) {
+  Json file = Json::parse(ScoresToJson(by_label, labels));
+  file["speed"] = speed;
+  return Dump(file, 2);
+}
+
+}  // namespace peertrain::trainer

@@ -1,0 +1,60 @@
+// What a job tells of itself, on the screen and in its output folder.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "corpus/scorer.h"
+#include "peertrain/worker.h"
+
+namespace peertrain::trainer {
+
+// A row of the table, and a line of metrics.jsonl.
+struct Evaluation {
+  double seconds = 0;
+  int64_t epoch = 0;
+  int64_t batches = 0;
+  int64_t words = 0;
+  // These two cover the batches since the last evaluation.
+  double loss = 0;
+  double words_per_second = 0;
+  int64_t grads_used = 0;
+  std::vector<MatchCounts> by_label;
+  double score = 0;
+  bool best = false;
+};
+
+struct WorkerSummary {
+  WorkerInfo info;
+  int64_t batches = 0;
+  double peak_rss_mb = 0;
+};
+
+// summary.json
+struct Summary {
+  // The key that ended the job: "max_steps", "max_epochs" or "patience".
+  std::string stopped_by;
+  double best_score = 0;
+  int64_t best_batches = 0;
+  int64_t batches = 0;
+  int batches_per_update = 0;
+  int64_t words = 0;
+  int64_t grads_used = 0;
+  int64_t evaluations = 0;
+  double seconds = 0;
+  double first_batch_seconds = 0;
+  double train_seconds = 0;
+  double evaluation_seconds = 0;
+  std::string params_sha256;
+  std::vector<WorkerSummary> workers;
+};
+
+// One line.
+std::string ToJson(const Evaluation& evaluation, const std::vector<std::string>& labels);
+std::string ToJson(const Summary& summary);
+// For `peertrain evaluate`: spaCy's entity scores, and its `speed` in words a second.
+std::string ScoresFileJson(const std::vector<MatchCounts>& by_label,
+                           const std::vector<std::string>& labels, double speed);
+
+}  // namespace peertrain::trainer

@@ -1,0 +1,164 @@
+#include "training/train.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+#include "components/ner_model.h"
+#include "config/config.h"
+#include "peertrain/worker.h"
+#include "training/batch_plan.h"
+#include "training/console.h"
+#include "training/output_folder.h"
+#include "training/process.h"
+#include "training/training_data.h"
+#include "training/training_loop.h"
+
+namespace peertrain::trainer {
+namespace {
+
+constexpr double kMaxRateScale = 4;
+// Workers read their corpora before they join, and some may be much slower at it.
+constexpr std::chrono::minutes kJoinTimeout(10);
+
+// The mean of K gradients is √K times less noisy, so Adam can take steps that much longer.
+double RateScale(const TrainOptions& options, const OptimizerConfig& optimizer, int quorum) {
+  if (!options.scale_learn_rate || !optimizer.adam) return 1;
+  return std::min(std::sqrt(quorum), kMaxRateScale);
+}
+
+Optimizer MakeOptimizer(const OptimizerConfig& config, double scale) {
+  const Schedule rate(
+      absl::StrCat("training.optimizer.learn_rate times ", scale),
+      [series = config.learn_rate, scale](int64_t batch) { return scale * series(batch); });
+  const double l2 = config.l2_is_weight_decay ? 0 : config.l2;
+  const double decay = config.l2_is_weight_decay ? config.l2 : 0;
+  if (!config.adam) {
+    return Sgd(
+        {.learn_rate = rate, .clip_norm = config.grad_clip, .l2 = l2, .weight_decay = decay});
+  }
+  return Adam({.learn_rate = rate,
+               .beta1 = config.beta1,
+               .beta2 = config.beta2,
+               .epsilon = config.epsilon,
+               .clip_norm = config.grad_clip,
+               .l2 = l2,
+               .weight_decay = decay});
+}
+
+int64_t CountParameters(const Model& model) {
+  int64_t count = 0;
+  for (const ParamSpec& param : model.params()) count += param.size();
+  return count;
+}
+
+// Only what cannot work is refused: a worker holds at least the values and their gradient.
+absl::Status CheckFitsInMemory(const Model& model, const std::string& config_file) {
+  const int64_t bytes = 2 * CountParameters(model) * sizeof(float);
+  if (bytes <= HostMemoryBytes()) return absl::OkStatus();
+  return BadInput(config_file, ": the model needs over ", FormatBytes(bytes),
+                  " on each worker, and this host has ", FormatBytes(HostMemoryBytes()),
+                  ": lower its rows or width");
+}
+
+void PrintWorkers(const Worker& worker, const Model& model) {
+  for (const WorkerInfo& info : worker.workers()) {
+    PrintLine(absl::StrFormat("Worker %-3d %s on %s, %s, shard of %s", info.rank, info.device,
+                              info.host, FormatCount(info.threads, "thread", "threads"),
+                              FormatBytes(info.shard_bytes)));
+  }
+  const int64_t count = CountParameters(model);
+  PrintLine(absl::StrCat("Model      ", FormatCount(count), " parameters, ",
+                         FormatBytes(count * sizeof(float))));
+}
+
+void PrintUpdates(const Worker& worker, const BatchPlan& plan, double rate_scale) {
+  const int quorum = worker.batches_per_update();
+  const int workers = std::ssize(worker.workers());
+  std::string line = "Updates    " + FormatCount(quorum, "batch each", "batches each");
+  if (rate_scale != 1) {
+    absl::StrAppendFormat(&line, "; Adam's rate is multiplied by %.3g (--no-scale-lr keeps it)",
+                          rate_scale);
+  }
+  PrintLine(line);
+  if (quorum % workers != 0) {
+    PrintWarning(absl::StrFormat(
+        "--batches-per-update %d leaves %d of %d workers idle in an update's last round: a "
+        "multiple of %d keeps all busy",
+        quorum, workers - quorum % workers, workers, workers));
+  }
+  if (plan.discarded_docs() > 0) {
+    PrintWarning(absl::StrCat("training.batcher.discard_oversize leaves ",
+                              FormatCount(plan.discarded_docs(), "document", "documents"),
+                              " out of the first epoch"));
+  }
+}
+
+void PrintSettings(const Config& config, const TrainOptions& options) {
+  for (const std::string& warning : config.warnings) PrintWarning(warning);
+  if (options.output.empty()) PrintWarning("nothing will be saved: give --output DIR to keep it");
+  if (options.verbosity == 0) return;
+  for (const auto& [path, value] : config.values) {
+    PrintLine(absl::StrCat("Setting    ", path, " = ", value));
+  }
+}
+
+}  // namespace
+
+absl::Status Train(const TrainOptions& options) {
+  const Placement& placement = options.placement;
+  ASSIGN_OR_RETURN(const Config config, LoadConfig(options.config_file, options.overrides));
+  const TrainingConfig& training = config.training;
+  const ModelSpec& spec = config.layout.spec;
+  ASSIGN_OR_RETURN(const TrainingData data, LoadTrainingData(config, options.tokenizer));
+
+  const int quorum =
+      options.batches_per_update > 0 ? options.batches_per_update : placement.workers;
+  ASSIGN_OR_RETURN(
+      BatchPlan plan,
+      BatchPlan::Create(data.lengths, {.batcher = training.batcher,
+                                       .seed = training.seed,
+                                       .max_steps = training.max_steps,
+                                       .max_epochs = training.max_epochs,
+                                       .batches_per_update = quorum,
+                                       .doc_overhead = spec.depth * spec.window_size}));
+
+  Model model;
+  NerModel ner(spec, data.moves.classes, data.lexicon.table(), model,
+               {.threads = placement.threads, .row_transport = true});
+  RETURN_IF_ERROR(CheckFitsInMemory(model, options.config_file));
+  SetFacts(data, model);
+  for (const auto& [path, value] : config.values) model.SetFact(path, value);
+
+  std::unique_ptr<OutputFolder> output;
+  if (placement.rank == 0 && !options.output.empty()) {
+    ASSIGN_OR_RETURN(output, OutputFolder::Open(options.output));
+  }
+
+  const double rate_scale = RateScale(options, training.optimizer, quorum);
+  ASSIGN_OR_RETURN(Worker worker,
+                   Worker::Join(model, MakeOptimizer(training.optimizer, rate_scale),
+                                {.batches = plan.batches().value_or(kUnlimitedBatches),
+                                 .batches_per_update = quorum,
+                                 .seed = training.seed,
+                                 .pause_every = training.eval_frequency,
+                                 .join_timeout = kJoinTimeout,
+                                 .placement = placement}));
+  if (placement.rank == 0) {
+    PrintWorkers(worker, model);
+    PrintData(data, training);
+    PrintUpdates(worker, plan, rate_scale);
+    PrintSettings(config, options);
+  }
+  return RunTrainingLoop({.options = options,
+                          .config = config,
+                          .data = data,
+                          .model = model,
+                          .plan = plan,
+                          .ner = ner,
+                          .worker = worker,
+                          .output = output.get()});
+}
+
+}  // namespace peertrain::trainer

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "config/overrides.h"
+#include "peertrain/placement.h"
+
+namespace peertrain::trainer {
+
+struct TrainOptions {
+  std::string config_file;
+  std::vector<Override> overrides;
+  // Empty saves nothing.
+  std::string output;
+  // A pipeline whose tokenizer rules to use, or empty.
+  std::string tokenizer;
+  // 0 means the worker count.
+  int batches_per_update = 0;
+  bool scale_learn_rate = true;
+  // 1 adds the settings and each label's scores; 2 adds a line for each batch.
+  int verbosity = 0;
+  Placement placement;
+};
+
+// This worker's part in `peertrain train`. Rank 0 prints and saves.
+absl::Status Train(const TrainOptions& options);
+
+}  // namespace peertrain::trainer

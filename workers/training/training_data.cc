@@ -1,0 +1,96 @@
+#include "training/training_data.h"
+
+#include <numeric>
+
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "text/string_id.h"
+#include "training/console.h"
+
+namespace peertrain::trainer {
+namespace {
+
+int64_t CountEntities(const Corpus& corpus) {
+  return std::accumulate(corpus.label_entities.begin(), corpus.label_entities.end(), int64_t{0});
+}
+
+std::string Sizes(const Corpus& corpus) {
+  return absl::StrCat(FormatCount(std::ssize(corpus.docs), "document", "documents"), ", ",
+                      FormatCount(corpus.words, "word", "words"), ", ",
+                      FormatCount(CountEntities(corpus), "entity", "entities"));
+}
+
+std::string Digest(uint64_t digest) { return absl::StrCat(absl::Hex(digest, absl::kZeroPad16)); }
+
+absl::StatusOr<Corpus> Read(const CorpusConfig& config, Tokenizer& tokenizer, TrainingData& data) {
+  absl::StatusOr<Corpus> corpus =
+      ReadCorpus(config.path, config.options, tokenizer, data.lexicon, data.labels);
+  if (!corpus.ok()) {
+    return absl::Status(corpus.status().code(),
+                        absl::StrCat(config.path_key, ": ", corpus.status().message()));
+  }
+  if (!corpus->docs.empty()) return corpus;
+  const std::string losses = absl::StrJoin(corpus->losses.Describe(), "; ");
+  return BadInput(config.path_key, ": ", config.path, " has no documents that can be used",
+                  losses.empty() ? "" : absl::StrCat(" (", losses, ")"),
+                  ": give another file, or check the corpus's max_length");
+}
+
+void PrintCorpus(const std::string& title, const Corpus& corpus, const std::string& path) {
+  PrintLine(absl::StrCat(title, Sizes(corpus), " (", path, ")"));
+  for (const std::string& loss : corpus.losses.Describe()) {
+    PrintWarning(absl::StrCat(path, ": ", loss));
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<TrainingData> LoadTrainingData(const Config& config,
+                                              const std::string& tokenizer_dir) {
+  ASSIGN_OR_RETURN(ChosenRules rules, ChooseRules(tokenizer_dir, config.layout.lang));
+  ASSIGN_OR_RETURN(Tokenizer tokenizer, Tokenizer::Create(rules.bytes, rules.description));
+  ASSIGN_OR_RETURN(Lexicon lexicon, Lexicon::Create(config.layout.spec.attrs));
+  TrainingData data{.rules = std::move(rules), .lexicon = std::move(lexicon)};
+
+  const CorpusConfig& train = config.training.train;
+  ASSIGN_OR_RETURN(data.train, Read(train, tokenizer, data));
+  if (CountEntities(data.train) == 0) {
+    return BadInput(train.path_key, ": ", train.path,
+                    " has no entities to learn from: save documents whose doc.ents are set");
+  }
+  data.moves = MovesFromCounts(data.labels, data.train.label_tokens);
+  data.train.references = {};  // Only scoring needs them.
+  for (const Doc& doc : data.train.docs) data.lengths.push_back(doc.words.size());
+  ASSIGN_OR_RETURN(data.dev, Read(config.training.dev, tokenizer, data));
+  return data;
+}
+
+void SetFacts(const TrainingData& data, Model& model) {
+  model.SetFact("labels", absl::StrJoin(data.moves.labels, ", "));
+  model.SetFact("tokenizer rules", Digest(Hash64(data.rules.bytes, 0)));
+  model.SetFact("training data", absl::StrCat(Sizes(data.train), ", ", Digest(data.train.digest)));
+  model.SetFact("dev data", absl::StrCat(Sizes(data.dev), ", ", Digest(data.dev.digest)));
+}
+
+void PrintData(const TrainingData& data, const TrainingConfig& training) {
+  PrintLine("Tokenizer  " + data.rules.description);
+  PrintCorpus("Train      ", data.train, training.train.path);
+  PrintCorpus("Dev        ", data.dev, training.dev.path);
+  const size_t learned = data.moves.labels.size();
+  std::vector<std::string> counts;
+  for (size_t label = 0; label < learned; ++label) {
+    counts.push_back(
+        absl::StrCat(data.labels[label], " (", FormatCount(data.train.label_entities[label]), ")"));
+  }
+  PrintLine("Labels     " + absl::StrJoin(counts, ", "));
+  if (learned < data.labels.size()) {
+    PrintWarning(absl::StrCat(
+        training.dev.path, " has labels that the training data lacks, which count as missed: ",
+        absl::StrJoin(data.labels.begin() + learned, data.labels.end(), ", ")));
+  }
+  if (CountEntities(data.dev) == 0) {
+    PrintWarning(training.dev.path + " has no entities, so every score will be 0");
+  }
+}
+
+}  // namespace peertrain::trainer

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "config/config.h"
+#include "corpus/corpus.h"
+#include "peertrain/model.h"
+#include "spacy_io/moves.h"
+#include "text/lexicon.h"
+#include "text/rule_source.h"
+
+namespace peertrain::trainer {
+
+// A job's corpora. Every worker reads all of both.
+struct TrainingData {
+  ChosenRules rules;
+  Lexicon lexicon;
+  Corpus train;
+  Corpus dev;
+  // The words of each training document.
+  std::vector<int32_t> lengths;
+  // The model's labels, and after them those that only the dev data has.
+  std::vector<std::string> labels;
+  Moves moves;
+};
+
+// `tokenizer_dir` is the value of --tokenizer, or empty.
+absl::StatusOr<TrainingData> LoadTrainingData(const Config& config,
+                                              const std::string& tokenizer_dir);
+
+// Has the join refuse a worker that read other data.
+void SetFacts(const TrainingData& data, Model& model);
+
+// Prints the tokenizer, the corpora and the labels, and warns of what was lost from them.
+void PrintData(const TrainingData& data, const TrainingConfig& training);
+
+}  // namespace peertrain::trainer

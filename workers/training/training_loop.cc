@@ -1,0 +1,237 @@
+#include "training/training_loop.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+#include "training/best_score.h"
+#include "training/console.h"
+#include "training/prediction_batches.h"
+#include "training/process.h"
+#include "training/progress_table.h"
+#include "training/reports.h"
+#include "training/worker_params.h"
+
+namespace peertrain::trainer {
+namespace {
+
+bool AllFinite(Pause& pause, const Model& model) {
+  for (int index = 0; index < std::ssize(model.params()); ++index) {
+    const TensorView<const float> values = pause.Pull(Param{index});
+    if (!std::all_of(values.begin(), values.end(), [](float x) { return std::isfinite(x); })) {
+      return false;
+    }
+  }
+  return true;
+}
+
+absl::Status SumOverWorkers(Pause& pause, std::vector<MatchCounts>& by_label) {
+  std::vector<double> sums;
+  for (const MatchCounts& counts : by_label) {
+    for (const int64_t count : {counts.tp, counts.fp, counts.fn}) sums.push_back(count);
+  }
+  RETURN_IF_ERROR(pause.Sum(sums));
+  auto sum = sums.begin();
+  for (MatchCounts& counts : by_label) {
+    for (int64_t* count : {&counts.tp, &counts.fp, &counts.fn}) *count = *sum++;
+  }
+  return absl::OkStatus();
+}
+
+// Every worker follows the scores and comes to the same decisions. Only rank 0 reports them.
+class TrainingLoop : private TrainingParts {
+ public:
+  explicit TrainingLoop(const TrainingParts& parts)
+      : TrainingParts(parts),
+        training_(config.training),
+        dev_share_(ShareOf(CutForPrediction(data.dev.docs), worker.rank(),
+                           std::ssize(worker.workers()))) {}
+
+  absl::Status Run() {
+    if (output != nullptr) RETURN_IF_ERROR(output->Begin());
+    if (worker.rank() == 0) table_.emplace(plan.batches(), training_.patience > 0);
+    resumed_at_ = ProcessSeconds();
+    absl::Status status = worker.Run({.compute = [this](Batch& batch) { return Compute(batch); },
+                                      .name_rows = [this](RowNames& names) { NameRows(names); },
+                                      .pause = [this](Pause& pause) { return OnPause(pause); }});
+    table_.reset();
+    if (output != nullptr) status.Update(output->FinishSaving());
+    if (absl::IsOutOfRange(status)) return Diverged(status);
+    RETURN_IF_ERROR(status);
+    return worker.rank() == 0 ? Report() : absl::OkStatus();
+  }
+
+ private:
+  std::vector<const Doc*> TrainDocs(const DocIndices& indices) const {
+    std::vector<const Doc*> docs;
+    docs.reserve(indices.size());
+    for (const int32_t index : indices) docs.push_back(&data.train.docs[index]);
+    return docs;
+  }
+
+  void NameRows(RowNames& names) {
+    const absl::StatusOr<const PlannedBatch*> planned = plan.At(names.index());
+    if (!planned.ok()) return;  // Compute meets the same error, and can report it.
+    for (const TableRows& touched : ner.TouchedRows(TrainDocs((*planned)->docs))) {
+      names.Add(touched.table, touched.rows);
+    }
+  }
+
+  absl::StatusOr<BatchResult> Compute(Batch& batch) {
+    if (summary_.first_batch_seconds == 0) summary_.first_batch_seconds = ProcessSeconds();
+    if (table_) table_->ShowProgress(batch.index());
+    plan.ReleaseBefore(batch.index());
+    ASSIGN_OR_RETURN(const PlannedBatch* planned, plan.At(batch.index()));
+    const std::vector<DocIndices> passes =
+        MicroBatches(planned->docs, data.lengths, training_.accumulate_gradient);
+    const Random random = Random(training_.seed).Fork("dropout").Fork(batch.index());
+    double loss = 0;
+    for (size_t pass = 0; pass < passes.size(); ++pass) {
+      BatchParams params(batch, /*last_pass=*/pass + 1 == passes.size());
+      loss += ner.Train(TrainDocs(passes[pass]), training_.dropout, random.Fork(pass), params);
+    }
+    if (options.verbosity >= 2) {
+      if (table_) table_->EraseBar();
+      PrintLine(absl::StrFormat("batch %d: version %d, %d documents, %d words, loss %.3f",
+                                batch.index(), batch.version(), planned->docs.size(),
+                                planned->words, loss));
+    }
+    return BatchResult{.loss = loss};
+  }
+
+  absl::StatusOr<std::vector<MatchCounts>> ScoreDev(Pause& pause) {
+    PauseParams params(pause);
+    std::vector<MatchCounts> by_label(data.labels.size());
+    for (const PredictionBatch& batch : dev_share_) {
+      const std::vector<std::vector<Entity>> entities = ner.Predict(batch.docs, params);
+      for (size_t i = 0; i < entities.size(); ++i) {
+        ScoreDoc(data.dev.references[batch.places[i]], entities[i], by_label);
+      }
+    }
+    RETURN_IF_ERROR(SumOverWorkers(pause, by_label));
+    return by_label;
+  }
+
+  absl::Status OnPause(Pause& pause) {
+    const double paused_at = ProcessSeconds();
+    const JobStats& stats = pause.stats();
+    if (!AllFinite(pause, model)) {
+      return absl::OutOfRangeError(
+          absl::StrCat("the parameters are not finite after ", stats.batches, " batches"));
+    }
+    ASSIGN_OR_RETURN(const PlannedBatch* latest, plan.At(stats.batches - 1));
+    Evaluation evaluation{
+        .epoch = latest->epoch,
+        .batches = stats.batches,
+        .words = latest->words_so_far,
+        .loss = stats.loss - loss_so_far_,
+        .words_per_second = (latest->words_so_far - summary_.words) / (paused_at - resumed_at_),
+        .grads_used = stats.gradients_used};
+    ASSIGN_OR_RETURN(evaluation.by_label, ScoreDev(pause));
+    evaluation.score = WeightedScore(Total(evaluation.by_label), training_.score_weights);
+    evaluation.best = best_.Record(evaluation.score, stats.batches);
+    evaluation.seconds = ProcessSeconds();
+
+    loss_so_far_ = stats.loss;
+    summary_.words = evaluation.words;
+    summary_.evaluations += 1;
+    summary_.train_seconds += paused_at - resumed_at_;
+    summary_.stopped_by = StopReason(pause);
+    if (!summary_.stopped_by.empty()) {
+      pause.Stop();
+      RETURN_IF_ERROR(GatherWorkers(pause));
+    }
+    RETURN_IF_ERROR(Publish(evaluation, pause));
+    resumed_at_ = ProcessSeconds();
+    summary_.evaluation_seconds += resumed_at_ - paused_at;
+    return absl::OkStatus();
+  }
+
+  // The key that ends the job here, or "".
+  std::string StopReason(const Pause& pause) const {
+    const int64_t batches = pause.stats().batches;
+    if (batches == training_.max_steps) return "max_steps";
+    if (pause.last() || plan.PastLastEpoch(batches)) return "max_epochs";
+    return best_.OutOfPatience(training_.patience, batches) ? "patience" : "";
+  }
+
+  absl::Status GatherWorkers(Pause& pause) {
+    // Each worker fills in its own pair.
+    std::vector<double> pairs(2 * worker.workers().size());
+    pairs[2 * worker.rank()] = worker.worker_stats().batches;
+    pairs[2 * worker.rank() + 1] = PeakResidentMegabytes();
+    RETURN_IF_ERROR(pause.Sum(pairs));
+    for (const WorkerInfo& info : worker.workers()) {
+      summary_.workers.push_back({.info = info,
+                                  .batches = static_cast<int64_t>(pairs[2 * info.rank]),
+                                  .peak_rss_mb = pairs[2 * info.rank + 1]});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Publish(const Evaluation& evaluation, Pause& pause) {
+    if (table_) {
+      table_->AddRow(evaluation);
+      if (options.verbosity >= 1) PrintLabelScores(evaluation.by_label, data.labels);
+    }
+    if (output == nullptr) return absl::OkStatus();
+    PauseParams params(pause);
+    return output->Save({.layout = config.layout,
+                         .config = config.filled_text,
+                         .tokenizer = data.rules.bytes,
+                         .moves = data.moves,
+                         .tensors = ner.ToSpacy(params),
+                         .performance = ScoresToJson(evaluation.by_label, data.labels)},
+                        evaluation.best, ToJson(evaluation, data.labels));
+  }
+
+  absl::Status Diverged(const absl::Status& cause) const {
+    std::string message = absl::StrCat("training diverged: ", cause.message(),
+                                       ". Lower training.optimizer.learn_rate");
+    if (best_.exists() && !options.output.empty()) {
+      absl::StrAppend(&message, ". ", options.output, "/model-best keeps the model from batch ",
+                      best_.batches());
+    }
+    return absl::OutOfRangeError(message);
+  }
+
+  absl::Status Report() {
+    const JobStats stats = worker.job_stats();
+    summary_.best_score = best_.score();
+    summary_.best_batches = best_.batches();
+    summary_.batches = stats.batches;
+    summary_.batches_per_update = worker.batches_per_update();
+    summary_.grads_used = stats.gradients_used;
+    summary_.params_sha256 = worker.ParamsSha256();
+    summary_.workers[0].peak_rss_mb = PeakResidentMegabytes();  // With the last save.
+    summary_.seconds = ProcessSeconds();
+    if (output != nullptr) RETURN_IF_ERROR(output->WriteSummary(ToJson(summary_)));
+
+    if (stats.gradients_nonfinite > 0) {
+      PrintWarning(absl::StrCat(FormatCount(stats.gradients_nonfinite, "batch was", "batches were"),
+                                " skipped as not finite"));
+    }
+    PrintLine(absl::StrFormat("\nStopped by %s after %s. The best score was %.2f, at batch %s.",
+                              summary_.stopped_by, FormatTime(summary_.seconds),
+                              100 * best_.score(), FormatCount(best_.batches())));
+    if (output != nullptr) PrintLine(absl::StrCat("Saved in ", options.output, "/model-best"));
+    return absl::OkStatus();
+  }
+
+  const TrainingConfig& training_;
+  const std::vector<PredictionBatch> dev_share_;
+  std::optional<ProgressTable> table_;
+  BestScore best_;
+  Summary summary_;
+  double loss_so_far_ = 0;
+  // When the last pause ended.
+  double resumed_at_ = 0;
+};
+
+}  // namespace
+
+absl::Status RunTrainingLoop(const TrainingParts& parts) { return TrainingLoop(parts).Run(); }
+
+}  // namespace peertrain::trainer
