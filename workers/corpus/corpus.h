@@ -42,7 +42,7 @@ struct Reference {
 struct CorpusLosses {
   // The tokenizer does not cut at their edges, so their tags are missing.
   int64_t misaligned_entities = 0;
-  // They start or end on whitespace, so their tags are missing.
+  // They start on a whitespace token, as no prediction can, so their tags are missing.
   int64_t whitespace_entities = 0;
   // They cross the border between two sentences of a split document.
   int64_t split_entities = 0;
@@ -55,7 +55,7 @@ struct CorpusLosses {
   // Kept, though no token has an entity tag.
   int64_t unannotated_docs = 0;
 
-  // A phrase for each count that is not zero, such as "3 entities do not line up with the tokens".
+  // A phrase for each count that is not zero, such as "3 documents skipped: empty".
   std::vector<std::string> Describe() const;
 };
 

@@ -23,6 +23,8 @@ struct WordTable {
 enum class Move : uint8_t { kMissing, kBegin, kIn, kLast, kUnit, kOut };
 
 inline constexpr int16_t kNoLabel = -1;
+// Few enough that the 4n + 2 classes can be numbered in 16 bits too.
+inline constexpr int kMaxLabels = 8000;
 
 // A token's place in an entity, or one of the NER's classes.
 struct Tag {

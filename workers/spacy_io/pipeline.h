@@ -31,6 +31,9 @@ struct Pipeline {
   std::string performance;
 };
 
+// Refuses a name that cannot be a folder of the pipeline.
+absl::Status CheckComponentName(const std::string& name);
+
 // The text of the directory's config.cfg, which the caller parses into a PipelineLayout. Refuses
 // what is not a pipeline directory, and one that a newer peertrain wrote in another format.
 absl::StatusOr<std::string> ReadPipelineConfig(const std::string& dir);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,11 @@ struct Token {
 
   std::string_view In(std::string_view text) const { return text.substr(begin, end - begin); }
 };
+
+// Whether a space that is no token follows tokens[i].
+inline bool SpaceFollows(std::string_view text, std::span<const Token> tokens, size_t i) {
+  return tokens[i].end < (i + 1 < tokens.size() ? tokens[i + 1].begin : text.size());
+}
 
 // Cuts text as spaCy's rule-based tokenizer does. Not thread-safe: it remembers what it has cut.
 class Tokenizer {

@@ -1,0 +1,107 @@
+#include "spacy_io/model_file.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "absl/strings/str_join.h"
+#include "base/check.h"
+#include "base/status.h"
+#include "io/msgpack.h"
+
+namespace peertrain::trainer {
+namespace {
+
+constexpr std::string_view kFloat32 = "<f4";
+
+// A NumPy array is a map whose keys are binaries.
+void WriteTensor(const SpacyTensor& tensor, MsgWriter& out) {
+  out.Map(5).Binary("nd").Bool(true).Binary("type").String(kFloat32).Binary("kind").Binary("");
+  out.Binary("shape").Array(tensor.shape.size());
+  for (const int64_t size : tensor.shape) out.Integer(size);
+  out.Binary("data").Binary(tensor.values);
+}
+
+absl::StatusOr<SpacyTensor> ParseTensor(const MsgValue& array, const std::string& name,
+                                        const std::vector<int64_t>& shape) {
+  if (!array.is_map()) return BadInput("it lacks the weights ", name, ", as before any training");
+  if (array["type"].bytes != kFloat32) return BadInput(name, " is not of float32");
+  SpacyTensor tensor;
+  for (const MsgValue& size : array["shape"].items) tensor.shape.push_back(size.integer);
+  if (tensor.shape != shape) {
+    return BadInput(name, " has the shape [", absl::StrJoin(tensor.shape, ", "),
+                    "], but the config and labels call for [", absl::StrJoin(shape, ", "), "]");
+  }
+  const std::string_view data = array["data"].bytes;
+  double expected_bytes = sizeof(float);  // Cannot overflow, whatever the config says.
+  for (const int64_t size : shape) expected_bytes *= size;
+  if (data.empty() || data.size() != expected_bytes) return BadInput(name, " is damaged");
+  tensor.values.resize(data.size() / sizeof(float));
+  std::memcpy(tensor.values.data(), data.data(), data.size());
+  for (const float value : tensor.values) {
+    if (!std::isfinite(value)) return BadInput(name, " has values that are not finite");
+  }
+  return tensor;
+}
+
+// spaCy lets the file's seed override the architecture's.
+bool HasOtherSeed(const MsgValue& attrs, const ModelNode& node) {
+  if (node.seed == 0 || attrs["seed"].is_nil()) return false;
+  const std::optional<MsgValue> seed = ParseMsgpack(attrs["seed"].bytes);
+  return !seed || seed->integer != node.seed;
+}
+
+}  // namespace
+
+std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors& tensors) {
+  MsgWriter out;
+  out.Map(4).String("nodes").Array(nodes.size());
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    out.Map(4).String("index").Integer(i).String("name").String(nodes[i].kind);
+    out.String("dims").Map(nodes[i].dims.size());
+    for (const auto& [name, size] : nodes[i].dims) out.String(name).Integer(size);
+    out.String("refs").Map(0);
+  }
+  out.String("attrs").Array(nodes.size());
+  for (size_t i = 0; i < nodes.size(); ++i) out.Map(0);
+  out.String("params").Array(nodes.size());
+  for (const ModelNode& node : nodes) {
+    out.Map(node.shapes.size());
+    for (const auto& [name, shape] : node.shapes) {
+      const auto found = tensors.find(absl::StrCat(node.layer, "/", name));
+      PEERTRAIN_CHECK(found != tensors.end() && found->second.shape == shape);
+      WriteTensor(found->second, out.String(name));
+    }
+  }
+  out.String("shims").Array(nodes.size());
+  for (size_t i = 0; i < nodes.size(); ++i) out.Array(0);
+  return out.Take();
+}
+
+absl::Status ParseModel(std::string_view bytes, std::span<const ModelNode> nodes,
+                        SpacyTensors& tensors) {
+  const std::optional<MsgValue> root = ParseMsgpack(bytes);
+  if (!root) return BadInput("it is truncated or damaged");
+  for (const MsgValue& stored : (*root)["nodes"].items) {
+    if (stored["name"].bytes == "static_vectors") {
+      return BadInput("it uses static vectors, which peertrain cannot run");
+    }
+  }
+  const std::vector<MsgValue>& params = (*root)["params"].items;
+  const std::vector<MsgValue>& attrs = (*root)["attrs"].items;
+  if (params.size() != nodes.size() || attrs.size() != nodes.size()) {
+    return BadInput("it has ", params.size(), " layers, but the config calls for ", nodes.size());
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (HasOtherSeed(attrs[i], nodes[i])) {
+      return BadInput(nodes[i].layer, " hashes with another seed than MultiHashEmbed's");
+    }
+    for (const auto& [name, shape] : nodes[i].shapes) {
+      const std::string key = absl::StrCat(nodes[i].layer, "/", name);
+      ASSIGN_OR_RETURN(tensors[key], ParseTensor(params[i][name], key, shape));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace peertrain::trainer

@@ -1,0 +1,21 @@
+// A component's `model` file, in which Thinc stores the parameters of each layer.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "schema/model_spec.h"
+#include "spacy_io/model_nodes.h"
+
+namespace peertrain::trainer {
+
+// `tensors` must hold every parameter of `nodes`, in its shape.
+std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors& tensors);
+
+// Adds the parameters of `nodes` to `tensors`. Refuses a file of other layers or shapes.
+absl::Status ParseModel(std::string_view bytes, std::span<const ModelNode> nodes,
+                        SpacyTensors& tensors);
+
+}  // namespace peertrain::trainer
