@@ -55,6 +55,14 @@ struct Message {
   MessageBody body;
 };
 
+// Null for the kinds of message that have none.
+template <typename MaybeConstMessage>
+auto* PayloadOf(MaybeConstMessage& message) {
+  auto* values = std::get_if<Values>(&message.body);
+  auto* gradient = std::get_if<Gradient>(&message.body);
+  return values ? &values->payload : gradient ? &gradient->payload : nullptr;
+}
+
 // Where the protocol's parts leave what they want sent.
 class Outbox {
  public:

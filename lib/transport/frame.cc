@@ -154,12 +154,6 @@ std::optional<uint32_t> ConsumeHead(Payload& frame, v1::Header& header) {
 
 }  // namespace
 
-const Payload* PayloadOf(const Message& message) {
-  if (const auto* values = std::get_if<Values>(&message.body)) return &values->payload;
-  if (const auto* gradient = std::get_if<Gradient>(&message.body)) return &gradient->payload;
-  return nullptr;
-}
-
 std::string EncodeFrameHead(const Message& message) {
   v1::Frame frame;
   v1::Header& header = *frame.mutable_header();

@@ -8,9 +8,6 @@
 
 namespace peertrain {
 
-// Null for messages that have none.
-const Payload* PayloadOf(const Message& message);
-
 // The frame up to its payload's bytes, which follow unchanged.
 std::string EncodeFrameHead(const Message& message);
 

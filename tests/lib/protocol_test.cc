@@ -1,0 +1,174 @@
+#include <algorithm>
+
+#include "protocol/node.h"
+#include "support/test.h"
+
+namespace peertrain::test {
+namespace {
+
+Model ReferenceSizedModel() {
+  Model model;
+  model.Add({"embed", "E"}, {5000, 96}, Constant(0), {.row_transport = true});
+  for (const char* layer : {"a", "b", "c"}) {
+    model.Add({layer, "W"}, {288, 288}, Constant(0));
+    model.Add({layer, "b"}, {288}, Constant(0));
+  }
+  return model;
+}
+
+TEST_CASE("Chunks cover each tensor once, and are dealt evenly by bytes") {
+  const int workers = GENERATE(1, 2, 3, 8, 13);
+  const Model model = ReferenceSizedModel();
+  const ShardPlan plan(model.params(), workers);
+  int64_t total = 0;
+  for (const TensorLayout& tensor : plan.tensors()) {
+    int64_t covered = 0;
+    for (uint32_t id = tensor.first_chunk; id < tensor.end_chunk; ++id) {
+      const Chunk& chunk = plan.chunks()[id];
+      CHECK(chunk.start == covered);
+      CHECK(chunk.size <= plan.limits().largest + tensor.cols);
+      if (tensor.by_rows) CHECK(chunk.size % tensor.cols == 0);
+      covered += chunk.size;
+    }
+    CHECK(covered == tensor.size());
+    total += covered;
+  }
+  for (int rank = 0; rank < workers; ++rank) {
+    CHECK(plan.shard(rank).values * workers == Approx(total).epsilon(0.02));
+  }
+}
+
+// Two tensors of one value each, both 10. Rank 0, the node under test, owns the first.
+class TwoWorkers {
+ public:
+  TwoWorkers() {
+    model_.Add({"mine", "w"}, {1}, Constant(10));
+    model_.Add({"theirs", "w"}, {1}, Constant(10));
+    const JobLayout layout{
+        .job = 5, .workers = 2, .batches = 8, .quorum = 2, .credit = 2, .max_nonfinite_run = 9};
+    node = std::make_unique<Node>(layout, model_.params(), UpdateRule(Sgd({.learn_rate = 0.5})), 0,
+                                  *device_);
+    node->Prepare({.version = 0, .batch = 0}, RowSets(2));
+    REQUIRE_OK(FromPeer(Values{0, {{.chunk = 1}}, One(10)}));
+    node->Begin();
+  }
+
+  static Payload One(float value) {
+    const auto storage = std::make_shared<float>(value);
+    Payload payload{.storage = storage};
+    payload.Append(storage.get(), 1);
+    return payload;
+  }
+  static Gradient PeerGradient(float value) { return {1, 0, {{.chunk = 0}}, One(value)}; }
+  static Seal PeerSeal() { return {.batch = 1, .pieces = 1, .weight = 1, .clip = {1, 1}}; }
+
+  absl::Status FromPeer(MessageBody body) {
+    return node->Receive({.job = 5, .from = 1, .body = std::move(body)});
+  }
+  void FinishOwnBatch(float gradient, double weight = 1) {
+    *node->GradientOf(0) = gradient;
+    node->EndBatch(0, weight);
+    node->TakeOutgoing();
+    node->DeliverOwn();
+  }
+  float owned() const { return *node->ValuesOf(0); }
+
+ private:
+  Model model_;
+  std::unique_ptr<Device> device_ = MakeCpuDevice();
+
+ public:
+  std::unique_ptr<Node> node;
+};
+
+TEST_CASE_METHOD(TwoWorkers, "An owner steps once it has every batch of the update") {
+  FinishOwnBatch(2);
+  Seal seal = PeerSeal();
+
+  SECTION("along the mean, even when the seal overtakes its gradient") {
+    REQUIRE_OK(FromPeer(seal));
+    CHECK(node->owner().version() == 0);
+    REQUIRE_OK(FromPeer(PeerGradient(6)));
+    CHECK(owned() == 8);  // 10 - 0.5 * mean(2, 6)
+  }
+  SECTION("with the seal's weight and clip factor") {
+    seal.weight = 3;
+    seal.clip[0] = 0.5;
+    REQUIRE_OK(FromPeer(PeerGradient(12)));
+    REQUIRE_OK(FromPeer(seal));
+    CHECK(owned() == 7.5);  // 10 - 0.5 * (2 + 3 * 6) / 4
+  }
+  SECTION("without a batch that was not finite") {
+    seal.finite = false;
+    REQUIRE_OK(FromPeer(PeerGradient(6)));
+    REQUIRE_OK(FromPeer(seal));
+    CHECK(owned() == 9);
+    CHECK(node->owner().stats().gradients_nonfinite == 1);
+  }
+  SECTION("without a gradient of another version") {
+    Gradient stale = PeerGradient(100);
+    stale.version = 3;
+    REQUIRE_OK(FromPeer(stale));
+    REQUIRE_OK(FromPeer(PeerGradient(6)));
+    REQUIRE_OK(FromPeer(seal));
+    CHECK(owned() == 8);
+    CHECK(node->owner().inbox().stale() == 1);
+  }
+  CHECK(node->owner().version() == 1);
+}
+
+TEST_CASE_METHOD(TwoWorkers, "An update without weight raises only the version") {
+  FinishOwnBatch(2, /*weight=*/0);
+  REQUIRE_OK(FromPeer(Seal{.batch = 1, .weight = 0, .clip = {1, 1}}));
+  CHECK(node->owner().version() == 1);
+  CHECK(owned() == 10);
+}
+
+TEST_CASE_METHOD(TwoWorkers, "A pull is answered when its version exists") {
+  FinishOwnBatch(2);
+  REQUIRE_OK(FromPeer(Pull{1, {{.chunk = 0}}}));
+  REQUIRE_OK(FromPeer(PeerGradient(6)));
+  CHECK(node->TakeOutgoing().empty());
+  REQUIRE_OK(FromPeer(PeerSeal()));
+  const std::vector<Message> answers = node->TakeOutgoing();
+  REQUIRE(answers.size() == 1);
+  const auto& values = std::get<Values>(answers[0].body);
+  CHECK(values.version == 1);
+  // Not a copy.
+  CHECK(static_cast<const void*>(values.payload.parts[0].data()) == node->ValuesOf(0));
+}
+
+TEST_CASE_METHOD(TwoWorkers, "A newer version waits in staging until the batch ends") {
+  node->Prepare({.version = 1, .batch = 2}, RowSets(2));
+  REQUIRE_OK(FromPeer(Values{1, {{.chunk = 1}}, One(7)}));
+  CHECK(*node->ValuesOf(1) == 10);
+  FinishOwnBatch(2);
+  CHECK(*node->ValuesOf(1) == 7);
+  CHECK(node->DescribeWait() == "batch 1 from rank 1");
+}
+
+TEST_CASE_METHOD(TwoWorkers, "A message that breaks the protocol is refused and changes nothing") {
+  const auto refused = [](const absl::Status& status, const std::string& why) {
+    CheckError(status, absl::StatusCode::kInternal, why);
+  };
+  refused(node->Receive({.job = 6, .from = 1, .body = PeerSeal()}), "job and epoch");
+  refused(node->Receive({.job = 5, .epoch = 1, .from = 1, .body = PeerSeal()}), "job and epoch");
+  refused(node->Receive({.job = 5, .from = 2, .body = PeerSeal()}), "not a peer");
+  refused(FromPeer(Gradient{0, 0, {{.chunk = 0}}, One(1)}), "not the sender's");
+  refused(FromPeer(Gradient{3, 1, {{.chunk = 0}}, One(1)}), "no credit");
+  refused(FromPeer(Gradient{1, 0, {{.chunk = 1}}, One(1)}), "owns no chunk 1");
+  refused(FromPeer(Gradient{1, 0, {{.chunk = 0, .rows = {0}}}, One(1)}), "rows of chunk 0");
+  refused(FromPeer(Gradient{1, 0, {{.chunk = 0}}, {}}), "0 bytes for 1 floats");
+  refused(FromPeer(Seal{.batch = 1, .weight = 1}), "malformed");
+  refused(FromPeer(Values{0, {{.chunk = 1}}, One(1)}), "not asked for");
+  refused(FromPeer(Pull{-1, {}}), "version -1");
+
+  FinishOwnBatch(2);
+  REQUIRE_OK(FromPeer(PeerGradient(6)));
+  REQUIRE_OK(FromPeer(PeerSeal()));
+  CHECK(owned() == 8);
+  CHECK(*node->ValuesOf(1) == 10);
+}
+
+}  // namespace
+}  // namespace peertrain::test
