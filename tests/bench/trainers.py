@@ -1,0 +1,109 @@
+"""Runs one training job, with peertrain or with spaCy, and measures it."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BIN = Path(os.environ.get("PEERTRAIN_BUILD", HERE.parents[1] / "build")) / "bin"
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Path
+    corpus: Path
+    overrides: dict[str, int] = field(default_factory=dict)
+
+    def changed(self, overrides: dict[str, int]) -> "Job":
+        return replace(self, overrides=self.overrides | overrides)
+
+    def arguments(self) -> list[str]:
+        paths = {f"paths.{part}": self.corpus / f"{part}.spacy" for part in ("train", "dev")}
+        settings = [*paths.items(), *self.overrides.items()]
+        return [text for key, value in settings for text in (f"--{key}", str(value))]
+
+
+@dataclass(frozen=True)
+class Result:
+    words_per_second: float
+    words: int
+    evaluations: int
+    best_score: float
+    # Both from the start of the command.
+    seconds: float
+    first_batch_seconds: float
+    # Of the largest process.
+    peak_rss_mb: float
+
+
+@dataclass(frozen=True)
+class SpacySetting:
+    gemm: str
+    threads: int
+
+
+def run(command: list[str | Path], cores: list[int], env: dict[str, str] | None = None) -> float:
+    """Returns the command's wall time in seconds."""
+    pinned = ["taskset", "-c", ",".join(map(str, cores)), *map(str, command)]
+    started = time.perf_counter()
+    done = subprocess.run(pinned, env=env, capture_output=True, text=True, check=False)
+    seconds = time.perf_counter() - started
+    if done.returncode != 0:
+        sys.exit(f"error: {' '.join(pinned)} failed:\n{done.stdout}{done.stderr}")
+    return seconds
+
+
+def train_peertrain(job: Job, cores: list[int]) -> Result:
+    """Trains with one worker for each core, on spaCy's tokenizer rules."""
+    with tempfile.TemporaryDirectory() as scratch:
+        command: list[str | Path] = [BIN / "peertrain-launch", "--workers", str(len(cores))]
+        command += [job.config, "--output", scratch, *job.arguments()]
+        seconds = run(command, cores, os.environ | {"PEERTRAIN_PYTHON": sys.executable})
+        summary = json.loads((Path(scratch) / "summary.json").read_text())
+    # Whatever the worker's own clock missed, the launcher's start included, counts against it.
+    outside_worker = max(0.0, seconds - summary["seconds"])
+    return Result(
+        words_per_second=summary["train_words_per_second"],
+        words=summary["words"],
+        evaluations=summary["evaluations"],
+        best_score=summary["best_score"],
+        seconds=seconds,
+        first_batch_seconds=summary["first_batch_seconds"] + outside_worker,
+        peak_rss_mb=max(worker["peak_rss_mb"] for worker in summary["workers"]),
+    )
+
+
+def fill_config(config: Path, filled: Path, cores: list[int]) -> None:
+    run([sys.executable, "-m", "spacy", "init", "fill-config", config, filled], cores)
+
+
+def train_spacy(job: Job, cores: list[int], setting: SpacySetting) -> Result:
+    """The job's config must be filled."""
+    # A forced core type keeps OpenBLAS from using this processor's best kernels.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch) / "report.json"
+        env |= {
+            "METER_GEMM": setting.gemm,
+            "METER_REPORT": str(report),
+            "OMP_NUM_THREADS": str(setting.threads),
+        }
+        command: list[str | Path] = [sys.executable, "-m", "spacy", "train", job.config]
+        command += ["--output", scratch, "--code", HERE / "spacy_meter.py", *job.arguments()]
+        started = time.time()
+        seconds = run(command, cores, env)
+        totals = json.loads(report.read_text())
+    return Result(
+        words_per_second=totals["timed_words"] / totals["timed_seconds"],
+        words=totals["words"],
+        evaluations=totals["evaluations"],
+        best_score=totals["best_score"],
+        seconds=seconds,
+        first_batch_seconds=totals["first_batch_at"] - started,
+        peak_rss_mb=totals["peak_rss_mb"],
+    )
