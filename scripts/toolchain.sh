@@ -1,0 +1,127 @@
+# Finds or installs the compiler, the libraries and the Python tools. Sourced by ./dev, which sets
+# $root and defines say and die.
+
+build_packages=(
+  g++ cmake ninja-build ccache pkg-config
+  libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev
+  catch2 libeigen3-dev libdnnl-dev libhwy-dev libcli11-dev nlohmann-json3-dev libmsgpack-cxx-dev
+  zlib1g-dev libpcre2-dev libutf8proc-dev libssl-dev
+)
+test_packages=(python3-venv)
+# clang-tidy cannot read GCC's omp.h.
+lint_packages=(python3-venv clang-format clang-tidy libomp-dev)
+
+# Debian 12's versions.
+oldest_versions=(g++=4:12 cmake=3.25 libgrpc++-dev=1.51 libhwy-dev=1.0 libdnnl-dev=2.6)
+
+conda_prefix=$root/.tools/conda
+venv=$root/.tools/venv
+
+have() { command -v "$1" >/dev/null; }
+
+# Prints nothing for a package that is not installed.
+installed_version() {
+  dpkg-query --show --showformat='${db:Status-Status} ${Version}\n' "$1" 2>/dev/null |
+    awk '$1 == "installed" && !seen++ { print $2 }' || true
+}
+
+available_version() {
+  LC_ALL=C apt-cache policy "$1" | awk '$1 == "Candidate:" && $2 != "(none)" && !seen++ { print $2 }'
+}
+
+# new_enough installed_version|available_version
+new_enough() {
+  local entry
+  for entry in "${oldest_versions[@]}"; do
+    dpkg --compare-versions "$("$1" "${entry%=*}")" ge "${entry#*=}" || return 1
+  done
+}
+
+can_be_root() {
+  ((EUID == 0)) || { have sudo && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; }
+}
+
+apt_get() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120 "$@")
+  if ((EUID == 0)); then "${command[@]}"; else sudo "${command[@]}"; fi
+}
+
+# use_system PACKAGE...: installs those that are missing. When the system cannot provide them, fails
+# with the reason in $obstacle.
+use_system() {
+  obstacle="this system has no apt"
+  have apt-get && have dpkg-query || return 1
+  local package missing=()
+  for package in "$@"; do
+    [[ -n $(installed_version "$package") ]] || missing+=("$package")
+  done
+  if ((${#missing[@]} > 0)); then
+    obstacle="it takes root to install ${missing[*]}"
+    can_be_root || return 1
+    say "installing ${missing[*]}"
+    apt_get update || say "apt-get update failed; trying the package lists at hand"
+    obstacle="this system's packages are older than Debian 12's"
+    new_enough available_version || return 1
+    obstacle="apt could not install ${missing[*]}"
+    apt_get install -y --no-install-recommends "${missing[@]}" || return 1
+  fi
+  obstacle="this system's packages are older than Debian 12's"
+  new_enough installed_version
+}
+
+create_conda_environment() {
+  local tool specs
+  for tool in "${MAMBA_EXE:-}" micromamba "${CONDA_EXE:-}" conda ""; do
+    if [[ -n $tool ]] && have "$tool"; then break; fi
+  done
+  [[ -n $tool ]] ||
+    die "$obstacle, and neither micromamba nor conda is in PATH: install one of them, which needs no root"
+  say "creating $conda_prefix from conda-forge, because $obstacle"
+  mapfile -t specs < <(grep -v '^#' "$root/scripts/conda-packages.txt")
+  rm -rf "$conda_prefix"
+  "$tool" create --yes --prefix "$conda_prefix" --override-channels --channel conda-forge "${specs[@]}"
+  cp "$root/scripts/conda-packages.txt" "$conda_prefix/"
+}
+
+# Needs no `conda activate`: CMake is told where everything is, and programs find their libraries
+# through their run path.
+use_conda() {
+  cmp -s "$root/scripts/conda-packages.txt" "$conda_prefix/conda-packages.txt" ||
+    create_conda_environment
+  local triplet
+  triplet=$(uname -m)-conda-linux-gnu
+  export PATH=$conda_prefix/bin:$PATH
+  export CC=$conda_prefix/bin/$triplet-gcc CXX=$conda_prefix/bin/$triplet-g++
+  export PKG_CONFIG_LIBDIR=$conda_prefix/lib/pkgconfig:$conda_prefix/share/pkgconfig
+  toolchain_options=(
+    -DCMAKE_PREFIX_PATH="$conda_prefix"
+    -DCMAKE_INSTALL_RPATH="$conda_prefix/lib"
+    -DCMAKE_IGNORE_PREFIX_PATH="/;/usr;/usr/local"
+  )
+}
+
+# use_toolchain [PACKAGE...]: the build's needs and these Debian packages, or else conda-forge's.
+# Sets $toolchain to system or conda, and $toolchain_options to what CMake must be told.
+use_toolchain() {
+  toolchain=${PEERTRAIN_TOOLCHAIN:-}
+  toolchain_options=()
+  case $toolchain in
+    system) use_system "${build_packages[@]}" "$@" || die "$obstacle" ;;
+    conda) obstacle="PEERTRAIN_TOOLCHAIN is conda" ;;
+    "") if use_system "${build_packages[@]}" "$@"; then toolchain=system; else toolchain=conda; fi ;;
+    *) usage_error "PEERTRAIN_TOOLCHAIN is '$toolchain': set it to system or conda" ;;
+  esac
+  if [[ $toolchain == conda ]]; then use_conda; fi
+}
+
+# Call use_toolchain first. pip leaves alone what is there, without asking the network.
+use_python_tools() {
+  if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
+    say "creating $venv"
+    local python=/usr/bin/python3
+    if [[ $toolchain == conda ]]; then python=$conda_prefix/bin/python3; fi
+    "$python" -m venv --clear "$venv"
+  fi
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+    --requirement "$root/scripts/requirements.txt"
+}
