@@ -1,0 +1,1 @@
+peertrain_test(nn_test FOLDERS . LINK trainer_nn_cpu hwy::hwy)
