@@ -1,9 +1,11 @@
 """Fixtures that all end-to-end tests share."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from launch_support import Launcher
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -44,3 +46,16 @@ def shared() -> Path:
 def sample() -> Path:
     """The folder with the synthetic sample: config.cfg, train.spacy and dev.spacy."""
     return ROOT / "examples" / "sample"
+
+
+@pytest.fixture
+def launcher(bin_dir: Path) -> Iterator[Launcher]:
+    """Runs peertrain-launch, and checks that each finished run has left no process behind."""
+    with Launcher(bin_dir / "peertrain-launch") as launcher:
+        yield launcher
+
+
+@pytest.fixture(scope="session")
+def scripted_worker(build_dir: Path) -> Path:
+    """The program of tests/server/programs/scripted_worker.cc."""
+    return build_dir / "tests" / "bin" / "scripted_worker"

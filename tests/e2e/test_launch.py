@@ -1,0 +1,133 @@
+"""peertrain-launch's command line and the workers' surroundings, and peertrain-server."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from launch_support import PATIENCE, Launcher
+
+
+@pytest.mark.parametrize("workers", [1, 8])
+def test_self_check_passes(launcher, workers):
+    result = launcher.run("--workers", workers)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert f"rank {workers - 1}: " in result.stdout
+    assert "all workers hold the same parameters" in result.stdout
+    assert result.stdout.endswith("self-check passed\n")
+
+
+@pytest.mark.parametrize("flag", ["--workers=2", "-w 2", "-w2", "--n-workers 2"])
+def test_workers_learn_their_place(launcher, flag):
+    script = "echo $PEERTRAIN_RANK/$PEERTRAIN_WORKERS $PEERTRAIN_COORDINATOR"
+    result = launcher.run(*flag.split(), "--", "sh", "-c", script, env={"PEERTRAIN_RANK": "7"})
+    first, second = sorted(result.stdout.splitlines())
+    address = first.split()[-1]
+    assert re.fullmatch(r"127\.0\.0\.1:\d+", address)
+    assert (first, second) == (f"[0] 0/2 {address}", f"[1] 1/2 {address}")
+
+
+@pytest.mark.parametrize(
+    ("options", "env", "expected"),
+    [
+        ([], {}, "1 1"),
+        (["--threads", 3], {"PEERTRAIN_THREADS": "4"}, "3 3"),
+        (["--threads", 3], {"OMP_NUM_THREADS": "5"}, "3 5"),
+        ([], {"PEERTRAIN_THREADS": "4"}, "4 4"),
+    ],
+)
+def test_threads_follow_the_affinity_mask_unless_given(launcher, options, env, expected):
+    core = min(os.sched_getaffinity(0))
+    command = ["sh", "-c", "echo $PEERTRAIN_THREADS $OMP_NUM_THREADS"]
+    result = launcher.run(
+        "-w1", *options, "--", *command, env=env, preexec_fn=lambda: os.sched_setaffinity(0, {core})
+    )
+    assert result.stdout == f"[0] {expected}\n"
+
+
+def test_only_rank_0_reads_stdin(launcher):
+    process = launcher.start("-w", 2, "--", "cat", stdin=subprocess.PIPE)
+    assert launcher.finish(process, "hello\n").stdout == "[0] hello\n"
+
+
+def test_a_config_goes_to_the_trainer_beside_the_launcher_with_its_arguments(bin_dir, tmp_path):
+    config = tmp_path / "my config.cfg"
+    config.touch()
+    arguments = ["--workers", "9", "--help", "--", "a b", "", "'$x'"]
+    with Launcher(shutil.copy(bin_dir / "peertrain-launch", tmp_path)) as launcher:
+        result = launcher.run("-w", 1, config)
+        assert result.returncode == 2
+        assert "cannot find the trainer" in result.stderr
+
+        trainer = tmp_path / "peertrain"
+        trainer.write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+        trainer.chmod(0o755)
+        result = launcher.run("-w", 1, config, *arguments)
+    assert result.stdout.splitlines() == [f"[0] {word}" for word in ["train", config, *arguments]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        ("", "--workers N is required"),
+        ("--workers", "--workers"),
+        ("--workers 0", "from 1 to"),
+        ("--workers two", '"two"'),
+        ("-w 2 --threads -1", "--threads"),
+        ("-w 2 --output out x.cfg", "unknown option --output"),
+        ("-w 2 --hosts a:1,b:1 -- true", "leave out --hosts"),
+        ("-w 2 --gpus all", "leave out --gpus"),
+        ("-w 2 --", "name the program"),
+        ("-w 2 -- no-such-program", "cannot run no-such-program"),
+        ("-w 2 -- ./plain.txt", "Permission denied"),
+        ("-w 2 missing.cfg", "missing.cfg: No such file"),
+        ("-w 2 .", "not a regular file"),
+        ("-w 2 /bin/true", "put -- before a program"),
+    ],
+)
+def test_bad_usage_gives_one_line_and_status_2(launcher, tmp_path, arguments, text):
+    (tmp_path / "plain.txt").touch()
+    result = launcher.run(*arguments.split(), cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (2, "")
+    [line] = result.stderr.splitlines()
+    assert line.startswith("error: ")
+    assert text in line
+
+
+@pytest.mark.parametrize("name", ["peertrain-launch", "peertrain-server"])
+def test_help_and_version(bin_dir, name):
+    assert "--workers" in subprocess.check_output([bin_dir / name, "--help"], text=True)
+    version = subprocess.check_output([bin_dir / name, "--version"], text=True)
+    assert re.fullmatch(rf"{name} \d+\.\d+\.\d+\n", version)
+
+
+@pytest.mark.parametrize(
+    ("action", "status", "text"),
+    [
+        ("nothing", 0, ""),
+        ("kill", 1, "rank 1 was lost"),
+        ("differ", 2, '"CAT, DOG" on rank 1'),
+    ],
+)
+def test_the_server_exits_with_its_jobs_outcome(bin_dir, scripted_worker, action, status, text):
+    with Launcher(bin_dir / "peertrain-server") as servers, Launcher(scripted_worker) as starter:
+        server = servers.start("--workers", 2)
+        env = {"PEERTRAIN_COORDINATOR": server.stdout.readline().strip(), "PEERTRAIN_WORKERS": "2"}
+        workers = [starter.start(1, action, env=env | {"PEERTRAIN_RANK": rank}) for rank in "01"]
+        result = servers.finish(server)
+        _, complaint = workers[0].communicate(timeout=PATIENCE)
+        workers[1].communicate(timeout=PATIENCE)
+    assert (result.returncode, workers[0].returncode) == (status, status)
+    assert text in result.stderr
+    assert text in complaint
+
+
+def test_the_server_refuses_a_busy_port(bin_dir):
+    program = bin_dir / "peertrain-server"
+    with Launcher(program) as first, Launcher(program) as second:
+        address = first.start("--workers", 1).stdout.readline().strip()
+        result = second.run("--workers", 1, "--port", address.split(":")[1])
+    assert result.returncode == 2
+    [line] = result.stderr.splitlines()
+    assert address in line

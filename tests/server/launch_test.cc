@@ -1,0 +1,117 @@
+// The launcher's parts that need no processes. tests/e2e/test_launch*.py has the rest.
+
+#include <sys/wait.h>
+
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "launch/error_filter.h"
+#include "launch/lines.h"
+#include "launch/verdict.h"
+#include "support/test.h"
+
+namespace peertrain::server {
+namespace {
+
+using Lines = std::vector<Line>;
+using Strings = std::vector<std::string>;
+
+Lines Split(const std::string& bytes, size_t step, bool transient_lines) {
+  LineSplitter splitter(transient_lines);
+  Lines lines;
+  for (size_t at = 0; at < bytes.size(); at += step) {
+    for (const Line& line : splitter.Feed(bytes.substr(at, step))) lines.push_back(line);
+  }
+  for (const Line& line : splitter.Finish()) lines.push_back(line);
+  return lines;
+}
+
+TEST_CASE("Lines do not depend on where reads end") {
+  const size_t step = GENERATE(1, 2, 100);
+  CHECK(Split("one\n\ntwo\rthree", step, false) == Lines{{"one"}, {""}, {"two\rthree"}});
+  CHECK(Split("10%\r20%\rdone\n", step, true) == Lines{{"10%", true}, {"20%", true}, {"done"}});
+  CHECK(Split("dos\r\n90%\r", step, true) == Lines{{"dos", true}, {"dos"}, {"90%", true}});
+}
+
+TEST_CASE("A very long line is broken between characters") {
+  const std::string start(LineSplitter::kLongestLine - 1, 'x');
+  const bool as_expected = Split(start + "€y\n", 4096, false) == Lines{{start + "€"}, {"y"}};
+  CHECK(as_expected);
+  CHECK(Split(std::string(2 * LineSplitter::kLongestLine, '\x80'), 4096, false).size() == 2);
+}
+
+TEST_CASE("Errors are held back, and an identical one is shown once") {
+  Strings shown;
+  ErrorFilter filter(
+      3, [&](int rank, const std::string& line) { shown.push_back(RankPrefix(rank) + line); });
+  const ErrorFilter::Time start;
+  const ErrorFilter::Time later = start + std::chrono::seconds(1);
+  filter.Add(2, "warning", start);
+  for (const int rank : {0, 1}) {
+    filter.Add(rank, "error: bad key", rank == 0 ? start : later);
+    filter.Add(rank, "  mend it", later);
+  }
+  filter.Add(1, "bye", later);
+  CHECK(shown == Strings{"[2] warning"});
+  CHECK(filter.oldest() == start);
+  CHECK(filter.HasError(1));
+  CHECK(!filter.HasError(2));
+  shown.clear();
+
+  SECTION("in time") {
+    filter.ReleaseHeldSince(start);
+    CHECK(shown == Strings{"[0] error: bad key", "[0]   mend it"});
+    filter.ReleaseHeldSince(later);
+    CHECK(shown == Strings{"[0] error: bad key", "[0]   mend it", "[1] bye"});
+    CHECK(!filter.oldest());
+  }
+  SECTION("one that goes on differently is another error") {
+    filter.Add(2, "error: bad key", later);
+    filter.Add(2, "  mend another", later);
+    filter.Release(0, /*with_errors=*/true);
+    filter.Release(2, /*with_errors=*/true);
+    CHECK(shown.size() == 4);
+  }
+  SECTION("dropping an error keeps what came after it") {
+    filter.Release(1, /*with_errors=*/false);
+    CHECK(shown == Strings{"[1] bye"});
+  }
+}
+
+Exit Exited(int rank, int status, bool explained = true) {
+  return {.rank = rank, .wait_status = W_EXITCODE(status, 0), .explained = explained};
+}
+
+Exit Killed(int rank, int signal) { return {.rank = rank, .wait_status = W_EXITCODE(0, signal)}; }
+
+TEST_CASE("The first cause is blamed, not the first exit") {
+  using Kind = Failure::Kind;
+  const auto blame = [](const std::vector<Exit>& exits, const std::optional<Failure>& failure) {
+    const Verdict verdict = Judge(exits, failure);
+    return std::to_string(verdict.exit_status) + ", rank " + std::to_string(verdict.rank) + ": " +
+           verdict.message;
+  };
+  const Failure lost{Kind::kLost, 1, absl::AbortedError("rank 1 was lost")};
+
+  // A peer that crashes on hearing the news is not the cause.
+  CHECK(blame({Killed(0, SIGABRT), Exited(1, 3)}, lost) ==
+        "1, rank 1: rank 1 exited with status 3");
+  CHECK(blame({Exited(0, 1), Exited(1, 0)}, lost) ==
+        "1, rank 1: rank 1 exited with status 0 before the job ended");
+  CHECK(blame({Exited(0, 1)}, lost) == "1, rank 1: rank 1 was lost");
+
+  // Nor is one that was quicker to report the loss than the coordinator was to see it.
+  const Failure hearsay{Kind::kReported, 0, absl::AbortedError("rank 0 failed: rank 1 was lost")};
+  CHECK(blame({Exited(0, 1), Killed(1, SIGSEGV)}, hearsay) ==
+        "1, rank 1: rank 1 was killed by SIGSEGV (Segmentation fault)");
+
+  const Failure bad_input{Kind::kReported, 1, absl::InvalidArgumentError("rank 1 failed: no file")};
+  CHECK(blame({Exited(0, 1), Exited(1, 2)}, bad_input) == "2, rank 1: ");
+  CHECK(blame({Exited(0, 1), Exited(1, 2, /*explained=*/false)}, bad_input) ==
+        "2, rank 1: rank 1 failed: no file");
+  CHECK(blame({Exited(1, 2, /*explained=*/false), Exited(0, 2)}, std::nullopt) == "2, rank 0: ");
+}
+
+}  // namespace
+}  // namespace peertrain::server
