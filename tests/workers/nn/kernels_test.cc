@@ -101,6 +101,8 @@ TEST_CASE("Tuned maxout is the reference's, ties included") {
   const int inputs = (2 * s.window + 1) * s.width;
   auto x = CoarseMatrix(s.rows + 2 * s.window, s.width, 1), dy = CoarseMatrix(s.rows, s.units, 2);
   auto weights = CoarseMatrix(s.units * s.pieces, inputs, 3);
+  // Winograd's transform divides by 3.
+  for (float& weight : weights.values) weight *= 3;
   auto bias = CoarseMatrix(s.units, s.pieces, 4);
   CheckAgainstReference([&](Device& device) {
     const MaxoutTensors<const float> layer{weights.view(), bias.values.data(), s.pieces};

@@ -1,0 +1,106 @@
+// The inner loops of the tuned Maxout: a panel of packed weights, times a few rows.
+
+#if defined(PEERTRAIN_NN_CPU_PANEL_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef PEERTRAIN_NN_CPU_PANEL_INL_H_
+#undef PEERTRAIN_NN_CPU_PANEL_INL_H_
+#else
+#define PEERTRAIN_NN_CPU_PANEL_INL_H_
+#endif
+
+#include <algorithm>
+
+#include "hwy/highway.h"
+#include "nn/cpu/simd-inl.h"
+#include "nn/device.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace peertrain::trainer::HWY_NAMESPACE {
+
+// A tile of the result is kTileRows by two vectors, which nearly fills the registers.
+inline constexpr int kTileRows = kManyRegisters ? 12 : 6;
+inline constexpr int kShortTileRows = kTileRows / 3;
+inline constexpr int64_t kPanelUnits = 2 * kLanes;
+
+// One input's weights for a few units. A panel has a line for each input.
+struct alignas(kPanelUnits * sizeof(float)) PanelLine {
+  float units[kPanelUnits];
+};
+
+// Sets lines[k].units[unit + j] = from[j × stride + k] for k and j below 4.
+HWY_INLINE void Transpose4(const float* from, int64_t stride, PanelLine* lines, int64_t unit) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < 16; ++i) lines[i / 4].units[unit + i % 4] = from[i % 4 * stride + i / 4];
+#else
+  const FourFloats d;
+  const auto a = hn::LoadU(d, from);
+  const auto b = hn::LoadU(d, from + stride);
+  const auto c = hn::LoadU(d, from + 2 * stride);
+  const auto e = hn::LoadU(d, from + 3 * stride);
+  const auto ac_low = hn::InterleaveLower(d, a, c);
+  const auto be_low = hn::InterleaveLower(d, b, e);
+  const auto ac_high = hn::InterleaveUpper(d, a, c);
+  const auto be_high = hn::InterleaveUpper(d, b, e);
+  hn::StoreU(hn::InterleaveLower(d, ac_low, be_low), d, lines[0].units + unit);
+  hn::StoreU(hn::InterleaveUpper(d, ac_low, be_low), d, lines[1].units + unit);
+  hn::StoreU(hn::InterleaveLower(d, ac_high, be_high), d, lines[2].units + unit);
+  hn::StoreU(hn::InterleaveUpper(d, ac_high, be_high), d, lines[3].units + unit);
+#endif
+}
+
+// Packs one piece of `layer`, which has at most kPanelUnits units.
+inline void Pack(MaxoutTensors<const float> layer, int piece, PanelLine* panel, PanelLine& bias) {
+  const ConstMatrix weights{layer.weights.row(piece), layer.weights.rows / layer.pieces,
+                            layer.weights.cols, layer.weights.stride * layer.pieces};
+  if (weights.rows < kPanelUnits) std::fill_n(panel, weights.cols, PanelLine{});
+  const int64_t whole_units = weights.rows / 4 * 4;
+  const int64_t whole_inputs = weights.cols / 4 * 4;
+  for (int64_t unit = 0; unit < whole_units; unit += 4) {
+    for (int64_t k = 0; k < whole_inputs; k += 4) {
+      Transpose4(weights.row(unit) + k, weights.stride, panel + k, unit);
+    }
+  }
+  for (int64_t unit = 0; unit < weights.rows; ++unit) {
+    for (int64_t k = unit < whole_units ? whole_inputs : 0; k < weights.cols; ++k) {
+      panel[k].units[unit] = weights.row(unit)[k];
+    }
+    bias.units[unit] = layer.bias[unit * layer.pieces + piece];
+  }
+}
+
+// out[r] = Σ_k x[r, k] panel[k], for the first kRows rows of x.
+template <int kRows>
+HWY_NOINLINE void MultiplyTile(const ConstMatrix& x, const PanelLine* panel, PanelLine* out) {
+  const Floats d;
+  hn::Vec<Floats> sums[kRows][2];
+#pragma GCC unroll 12
+  for (int r = 0; r < kRows; ++r) sums[r][0] = sums[r][1] = hn::Zero(d);
+  for (int64_t k = 0; k < x.cols; ++k) {
+    const auto left = hn::Load(d, panel[k].units);
+    const auto right = hn::Load(d, panel[k].units + kLanes);
+#pragma GCC unroll 12
+    for (int r = 0; r < kRows; ++r) {
+      const auto input = hn::Set(d, x.row(r)[k]);
+      sums[r][0] = hn::MulAdd(input, left, sums[r][0]);
+      sums[r][1] = hn::MulAdd(input, right, sums[r][1]);
+    }
+  }
+#pragma GCC unroll 12
+  for (int r = 0; r < kRows; ++r) {
+    hn::Store(sums[r][0], d, out[r].units);
+    hn::Store(sums[r][1], d, out[r].units + kLanes);
+  }
+}
+
+// Covers [0, rows) with calls of visit(Int<tile rows>, first row).
+template <typename Visit>
+HWY_INLINE void ForEachTile(int64_t rows, const Visit& visit) {
+  int64_t i = 0;
+  for (; i + kTileRows <= rows; i += kTileRows) visit(Int<kTileRows>(), i);
+  for (; i + kShortTileRows <= rows; i += kShortTileRows) visit(Int<kShortTileRows>(), i);
+  for (; i < rows; ++i) visit(Int<1>(), i);
+}
+
+}  // namespace peertrain::trainer::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
