@@ -70,10 +70,9 @@ void Node::EndBatch(double loss, double weight) {
 absl::Status Node::Receive(Message message) {
   const bool from_peer =
       message.from >= 0 && message.from < layout().workers && message.from != layout().rank;
-  const absl::Status status =
-      from_peer && message.job == layout().job && message.epoch == layout().epoch
-          ? Dispatch(message.from, std::move(message.body))
-          : absl::InternalError("it is not a peer in this job and epoch");
+  absl::Status status = from_peer && message.job == layout().job && message.epoch == layout().epoch
+                            ? Dispatch(message.from, std::move(message.body))
+                            : absl::InternalError("it is not a peer in this job and epoch");
   if (status.ok()) return status;
   return absl::InternalError(
       absl::StrCat("refused a message from rank ", message.from, ": ", status.message()));
