@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 
 namespace peertrain::trainer {
 namespace {
@@ -36,7 +37,11 @@ void Print(std::FILE* stream, const std::string& text) {
 
 void PrintLine(const std::string& text) { Print(stdout, text); }
 void PrintWarning(const std::string& text) { Print(stderr, "warning: " + text); }
-void PrintError(const std::string& text) { Print(stderr, "error: " + text); }
+
+// The launcher knows by the indent that a line belongs to the error.
+void PrintError(const std::string& text) {
+  Print(stderr, "error: " + absl::StrReplaceAll(text, {{"\n", "\n  "}}));
+}
 
 void PrintLabelScores(std::span<const MatchCounts> by_label, std::span<const std::string> labels) {
   PrintLine(absl::StrFormat("%7s %7s %7s %9s  %s", "P", "R", "F", "entities", "label"));

@@ -1,0 +1,1 @@
+peertrain_test(config_test FOLDERS . LINK trainer_config)

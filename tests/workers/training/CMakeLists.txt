@@ -1,0 +1,1 @@
+peertrain_test(training_test FOLDERS . LINK trainer_training)
