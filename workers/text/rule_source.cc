@@ -47,11 +47,11 @@ absl::StatusOr<ChosenRules> FromPython(const std::string& name, const std::strin
 absl::Status CheckLanguage(const std::string& lang) {
   const auto is_code_char = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-'; };
   if (lang.empty() || !std::all_of(lang.begin(), lang.end(), is_code_char)) {
-    return BadInput("nlp.lang: ", Quoted(lang), " is not a language code. Use one such as \"en\".");
+    return BadInput(Quoted(lang), " is not a language code. Use one such as \"en\".");
   }
   const std::string base = absl::AsciiStrToLower(lang.substr(0, lang.find('-')));
   const auto refuse = [&](const char* part) {
-    return BadInput("nlp.lang: spaCy has ", part, " for \"", lang,
+    return BadInput("spaCy has ", part, " for \"", lang,
                     "\" that peertrain cannot run. Use \"xx\", with text that has spaces between "
                     "its words.");
   };
