@@ -1,0 +1,1 @@
+peertrain_test(text_test FOLDERS . LINK trainer_text)
