@@ -26,37 +26,51 @@ struct alignas(kPanelUnits * sizeof(float)) PanelLine {
   float units[kPanelUnits];
 };
 
-// Sets lines[k].units[unit + j] = from[j × stride + k] for k and j below 4.
-HWY_INLINE void Transpose4(const float* from, int64_t stride, PanelLine* lines, int64_t unit) {
 #if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < 16; ++i) lines[i / 4].units[unit + i % 4] = from[i % 4 * stride + i / 4];
-#else
-  const FourFloats d;
-  const auto a = hn::LoadU(d, from);
-  const auto b = hn::LoadU(d, from + stride);
-  const auto c = hn::LoadU(d, from + 2 * stride);
-  const auto e = hn::LoadU(d, from + 3 * stride);
-  const auto ac_low = hn::InterleaveLower(d, a, c);
-  const auto be_low = hn::InterleaveLower(d, b, e);
-  const auto ac_high = hn::InterleaveUpper(d, a, c);
-  const auto be_high = hn::InterleaveUpper(d, b, e);
-  hn::StoreU(hn::InterleaveLower(d, ac_low, be_low), d, lines[0].units + unit);
-  hn::StoreU(hn::InterleaveUpper(d, ac_low, be_low), d, lines[1].units + unit);
-  hn::StoreU(hn::InterleaveLower(d, ac_high, be_high), d, lines[2].units + unit);
-  hn::StoreU(hn::InterleaveUpper(d, ac_high, be_high), d, lines[3].units + unit);
-#endif
+// Sets lines[k].units[unit + j] = from[j × stride + k], for k below 4 and j below kLanes.
+HWY_INLINE void Transpose(const float* from, int64_t, PanelLine* lines, int64_t unit) {
+  for (int k = 0; k < 4; ++k) lines[k].units[unit] = from[k];
 }
+#else
+// Four values from each of several rows.
+template <typename D>
+HWY_INLINE hn::Vec<D> LoadFours(D d, const float* from, int64_t stride) {
+  if constexpr (kLanesOf<D> == 4) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadFours(half, from + kLanesOf<D> / 8 * stride, stride),
+                       LoadFours(half, from, stride));
+  }
+}
+
+HWY_INLINE void Transpose(const float* from, int64_t stride, PanelLine* lines, int64_t unit) {
+  const Floats d;
+  const auto row0 = LoadFours(d, from, 4 * stride);
+  const auto row1 = LoadFours(d, from + stride, 4 * stride);
+  const auto row2 = LoadFours(d, from + 2 * stride, 4 * stride);
+  const auto row3 = LoadFours(d, from + 3 * stride, 4 * stride);
+  const auto even_low = hn::InterleaveLower(d, row0, row2);
+  const auto odd_low = hn::InterleaveLower(d, row1, row3);
+  const auto even_high = hn::InterleaveUpper(d, row0, row2);
+  const auto odd_high = hn::InterleaveUpper(d, row1, row3);
+  hn::Store(hn::InterleaveLower(d, even_low, odd_low), d, lines[0].units + unit);
+  hn::Store(hn::InterleaveUpper(d, even_low, odd_low), d, lines[1].units + unit);
+  hn::Store(hn::InterleaveLower(d, even_high, odd_high), d, lines[2].units + unit);
+  hn::Store(hn::InterleaveUpper(d, even_high, odd_high), d, lines[3].units + unit);
+}
+#endif
 
 // Packs one piece of `layer`, which has at most kPanelUnits units.
 inline void Pack(MaxoutTensors<const float> layer, int piece, PanelLine* panel, PanelLine& bias) {
   const ConstMatrix weights{layer.weights.row(piece), layer.weights.rows / layer.pieces,
                             layer.weights.cols, layer.weights.stride * layer.pieces};
   if (weights.rows < kPanelUnits) std::fill_n(panel, weights.cols, PanelLine{});
-  const int64_t whole_units = weights.rows / 4 * 4;
+  const int64_t whole_units = weights.rows / kLanes * kLanes;
   const int64_t whole_inputs = weights.cols / 4 * 4;
-  for (int64_t unit = 0; unit < whole_units; unit += 4) {
+  for (int64_t unit = 0; unit < whole_units; unit += kLanes) {
     for (int64_t k = 0; k < whole_inputs; k += 4) {
-      Transpose4(weights.row(unit) + k, weights.stride, panel + k, unit);
+      Transpose(weights.row(unit) + k, weights.stride, panel + k, unit);
     }
   }
   for (int64_t unit = 0; unit < weights.rows; ++unit) {

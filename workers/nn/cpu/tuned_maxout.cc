@@ -158,7 +158,9 @@ PanelLine* Scratch(int64_t lines) {
 void Maxout(MaxoutTensors<const float> layer, ConstMatrix x, Matrix y, Indices winners) {
   const int64_t width = x.stride;
   const bool winograd = x.cols == kTaps * width;
-  Matrix points{nullptr, winograd ? (x.rows + kGroupRows - 1) / kGroupRows : 0, kPoints * width};
+  // In whole short tiles, since single rows are slow.
+  const int64_t groups = hwy::DivCeil(x.rows, kGroupRows * kShortTileRows) * kShortTileRows;
+  Matrix points{nullptr, winograd ? groups : 0, kPoints * width};
   const int64_t panel_lines = winograd ? points.cols : x.cols;
   PanelLine* bias = Scratch(1 + panel_lines + points.rows * points.cols / kPanelUnits + 1);
   PanelLine* panel = bias + 1;
