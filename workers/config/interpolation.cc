@@ -61,9 +61,10 @@ absl::StatusOr<Json> Interpolator::ResolveNode(const ConfigNode& node, const std
   if (IsReference(text)) return Follow(text.substr(2, text.size() - 3), path, depth);
   const bool as_json = node.text.starts_with('[') || node.text.starts_with('{');
   ASSIGN_OR_RETURN(const std::string filled, Substitute(text, as_json, path, depth));
-  if (literal.is_string()) return Json(filled);
   const Json value = ParseJson(filled);
-  return value.is_discarded() ? Json(filled) : value;
+  // spaCy reads a list in quotes as a list.
+  const bool stays_text = value.is_discarded() || (literal.is_string() && !value.is_array());
+  return stays_text ? Json(filled) : value;
 }
 
 absl::StatusOr<Json> Interpolator::Follow(const std::string& reference, const std::string& from,
@@ -105,11 +106,10 @@ absl::StatusOr<std::string> Interpolator::Substitute(const std::string& text, bo
     ASSIGN_OR_RETURN(const Json value, Follow(text.substr(i + 2, close - i - 2), from, depth));
     i = close;
     const std::string dumped = Dump(value);
-    if (as_json && !in_quotes) {
-      filled += dumped;
-    } else if (value.is_object()) {
+    if (value.is_object() && (in_quotes || !as_json)) {
       return BadInput(tree_.Locate(from), " puts a whole section in a string: refer to one key");
-    } else if (value.is_string()) {
+    }
+    if (value.is_string()) {
       filled += as_json ? dumped.substr(1, dumped.size() - 2) : value.get<std::string>();
     } else {
       filled += dumped;

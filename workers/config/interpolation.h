@@ -26,7 +26,7 @@ class Interpolator {
                                              int depth);
   absl::StatusOr<nlohmann::json> Follow(const std::string& reference, const std::string& from,
                                         int depth);
-  // With `as_json`, `text` is a list or object, and what goes into it is quoted to fit.
+  // With `as_json`, `text` is a list or object, and strings that go into it are escaped.
   absl::StatusOr<std::string> Substitute(const std::string& text, bool as_json,
                                          const std::string& from, int depth);
 

@@ -38,8 +38,8 @@ std::optional<int64_t> ToInteger(const Json& value, int64_t low, int64_t high) {
 
 std::optional<bool> ToBool(const Json& value) {
   if (value.is_boolean()) return value.get<bool>();
-  if (value == "true" || value == "True") return true;
-  if (value == "false" || value == "False") return false;
+  bool flag = false;
+  if (value.is_string() && absl::SimpleAtob(value.get<std::string>(), &flag)) return flag;
   return std::nullopt;
 }
 
@@ -261,8 +261,9 @@ std::vector<double> Section::Numbers(const std::string& key, Bounds bounds) {
 
 void Section::RefuseIfSet(const std::string& key, const std::string& feature) {
   Ignore(key);
-  if (IsSet(key))
-    Fail(key, absl::StrCat("is set, but this version lacks ", feature, ": remove it"));
+  if (!IsSet(key)) return;
+  Fail(key,
+       absl::StrCat("is ", Show(*Peek(key)), ", but this version lacks ", feature, ": remove it"));
 }
 
 void Section::Fail(const std::string& key, const std::string& complaint) {

@@ -19,10 +19,10 @@ CorpusConfig ReadCorpusSection(ConfigReader& reader, Section& training, const st
   section.Choice("@readers", {"spacy.Corpus.v1"});
   CorpusConfig corpus;
   corpus.path_key = section.Source("path");
-  if (!section.IsSet("path")) {
+  if (section.IsSet("path")) corpus.path = section.LocalString("path");
+  if (corpus.path.empty()) {
     section.Fail("path", absl::StrCat("is not set: give --", corpus.path_key, " FILE.spacy"));
   }
-  corpus.path = section.LocalString("path");
   corpus.options.max_length = section.Integer("max_length", 0, kMaxCount, 0);
   corpus.options.limit = section.Integer("limit", 0, kMaxCount, 0);
   corpus.options.gold_preproc = section.Bool("gold_preproc", false);

@@ -118,8 +118,9 @@ class TrainingLoop : private TrainingParts {
     const double paused_at = ProcessSeconds();
     const JobStats& stats = pause.stats();
     if (!AllFinite(pause, model)) {
-      return absl::OutOfRangeError(
-          absl::StrCat("the parameters are not finite after ", stats.batches, " batches"));
+      return absl::OutOfRangeError(absl::StrCat("the parameters are not finite after ",
+                                                stats.batches,
+                                                " batches; try a lower learning rate"));
     }
     ASSIGN_OR_RETURN(const PlannedBatch* latest, plan.At(stats.batches - 1));
     Evaluation evaluation{
@@ -188,13 +189,12 @@ class TrainingLoop : private TrainingParts {
   }
 
   absl::Status Diverged(const absl::Status& cause) const {
-    std::string message = absl::StrCat("training diverged: ", cause.message(),
-                                       ". Lower training.optimizer.learn_rate");
-    if (best_.exists() && !options.output.empty()) {
-      absl::StrAppend(&message, ". ", options.output, "/model-best keeps the model from batch ",
-                      best_.batches());
+    if (!best_.exists() || options.output.empty()) {
+      return absl::OutOfRangeError(absl::StrCat("training diverged: ", cause.message()));
     }
-    return absl::OutOfRangeError(message);
+    return absl::OutOfRangeError(
+        absl::StrCat("training diverged: ", cause.message(), "\n", options.output,
+                     "/model-best keeps the model from batch ", best_.batches()));
   }
 
   absl::Status Report() {

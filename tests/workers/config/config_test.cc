@@ -122,6 +122,8 @@ TEST_CASE("The way a file was saved or typed does not change what it says") {
       {"depth = 3", "depth = 3  # layers"},
       {"depth = 3", "depth = \"3\""},
       {"= false", "= False"},
+      {"= false", "= FALSE"},
+      {"[500, 250]", "\"[500, 250]\""},
       {"\"en\"", "en"},
       {"\"spacy.Tok2Vec.v2\"", "spacy.Tok2Vec.v2"}};
   for (const auto& change : changes) {
@@ -148,7 +150,7 @@ batcher.size = ${big}
             {{"paths.train", "${vars.file}"},
              {"paths.dev", "${vars.root}/$HOME.spacy"},
              {"components.tok2vec.model.embed.rows", "[${vars.fold}, 9]"},
-             {"components.tok2vec.model.embed.attrs", R"([${vars.attr}, "${vars.attr}"])"}}));
+             {"components.tok2vec.model.embed.attrs", R"(["${vars.attr}", "${vars:attr}"])"}}));
   CHECK(config.training.train.path == "/da\"ta/fold 3 $5.spacy");
   CHECK(config.training.dev.path == "/da\"ta/$HOME.spacy");
   CHECK(config.training.seed == 3);
