@@ -50,6 +50,8 @@ void SetWorkersEnvironment(const Plan& plan) {
   set("PEERTRAIN_WORKERS", plan.workers, /*replace=*/true);
   set("PEERTRAIN_THREADS", plan.threads, /*replace=*/true);
   set("OMP_NUM_THREADS", plan.threads, /*replace=*/false);
+  // Newer gRPC would otherwise log each closed connection, in the launcher and in the workers.
+  setenv("GRPC_VERBOSITY", "ERROR", /*replace=*/0);
   if (const int columns = TerminalColumns(Stream::kOut); columns > 0) {
     const int prefix = static_cast<int>(RankPrefix(plan.workers - 1).size());
     set("PEERTRAIN_TERMINAL_COLUMNS", std::max(1, columns - prefix), /*replace=*/true);
