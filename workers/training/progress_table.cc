@@ -42,8 +42,8 @@ std::string ProgressTable::Bar(int64_t batches_done, double seconds) const {
                                ? ""
                                : absl::StrCat(may_stop_early_ ? "up to " : "",
                                               FormatTime(seconds / done - seconds + 1), " left");
-  const std::string text = absl::StrFormat("%3d%% %*s/%s  %-18s", static_cast<int>(100 * done),
-                                           total.size(), FormatCount(batches_done), total, left);
+  std::string text = absl::StrFormat("%3d%% %*s/%s  %-18s", static_cast<int>(100 * done),
+                                     total.size(), FormatCount(batches_done), total, left);
   const int width = columns_ - std::ssize(text) - 4;
   if (width < 5) return text;
   const int filled = done * width;
