@@ -45,6 +45,9 @@ class DocBinReader : public TextReader {
 
 absl::StatusOr<std::string> TextOfRecord(const std::string& line) {
   constexpr char kMend[] = R"(. Each line must be one object, such as {"text": "..."}.)";
+  if (line.starts_with('[')) {
+    return BadInput("it starts a JSON array", kMend, " `jq -c '.[]'` converts one.");
+  }
   Json record;
   try {
     record = Json::parse(line);

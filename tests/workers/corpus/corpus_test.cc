@@ -179,7 +179,8 @@ TEST_CASE_METHOD(Fixture, "Unreadable text is refused with its line") {
   CheckBadInput(Texts(dir.Write("in.txt", {"\xFF\xFEx\0", 4})), "line 1: the file is in UTF-16");
   CheckBadInput(Texts(dir.Write("in.txt", {"x\0y\0", 4})), "zero byte");
   CheckBadInput(Texts(dir.Write("in.jsonl", "\n{\"text\": ")), "line 2: it is not valid JSON");
-  CheckBadInput(Texts(dir.Write("in.jsonl", "[1]")), "no \"text\"");
+  CheckBadInput(Texts(dir.Write("in.json", "[\n]")), "JSON array");
+  CheckBadInput(Texts(dir.Write("in.jsonl", "{}")), "no \"text\"");
   CheckBadInput(Texts(dir.Write("in.jsonl", "{\"text\": 1}")), "not a string");
   CheckBadInput(Texts(dir.Write("in.csv", "id,text")), "is a table");
 }
