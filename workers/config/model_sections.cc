@@ -151,6 +151,10 @@ PipelineLayout ReadModelSections(ConfigReader& reader, Purpose purpose) {
   Section components = reader.Open("components");
   const std::vector<std::string> names = ReadPipelineNames(nlp, components);
   if (names.empty()) return layout;
+  for (const std::string& name : names) {
+    const absl::Status savable = CheckComponentName(name);
+    if (!savable.ok()) nlp.Fail("pipeline", absl::StrCat("cannot be used: ", savable.message()));
+  }
   layout.tok2vec_name = names[0];
   layout.ner_name = names[1];
   ReadTok2Vec(components.Open(layout.tok2vec_name), layout.spec);

@@ -109,8 +109,7 @@ absl::Status CheckGreedy(const std::string& path) {
 absl::Status CheckComponentName(const std::string& name) {
   const bool plain = !name.empty() && name.find_first_of("./") == std::string::npos;
   if (plain && IsValidUtf8(name) && name != "tokenizer" && name != "vocab") return absl::OkStatus();
-  return BadInput("nlp.pipeline: a component cannot be saved under the name ", Quoted(name),
-                  ". Rename it.");
+  return BadInput("a component cannot be saved under the name ", Quoted(name), ". Rename it.");
 }
 
 absl::StatusOr<std::string> ReadPipelineConfig(const std::string& dir) {

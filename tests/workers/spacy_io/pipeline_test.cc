@@ -103,6 +103,11 @@ TEST_CASE("Moves that could strand the decoder are refused") {
   CheckBadInput(FromJson("{"), "damaged");
 }
 
+TEST_CASE("A component's name must not be another part of the folder") {
+  REQUIRE_OK(CheckComponentName("my ner"));
+  CheckBadInput(CheckComponentName(GENERATE("vocab", "tokenizer", "../x", "")), "Rename");
+}
+
 TEST_CASE("A saved pipeline") {
   const test::ScratchDir scratch;
   const std::string dir = scratch / "model";
