@@ -16,7 +16,7 @@ target_compile_features(peertrain_core PUBLIC cxx_std_20)
 peertrain_library(peertrain_protocol FOLDERS protocol PUBLIC peertrain_core PRIVATE ${internal})
 peertrain_library(peertrain_transport FOLDERS transport
   PUBLIC peertrain_protocol
-  PRIVATE ${internal} peertrain_proto Threads::Threads)
+  PRIVATE ${internal} peertrain_proto absl::synchronization Threads::Threads)
 peertrain_library(peertrain FOLDERS actor
   PUBLIC peertrain_core Eigen3::Eigen
   PRIVATE ${internal} peertrain_transport OpenSSL::Crypto)

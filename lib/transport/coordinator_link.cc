@@ -24,6 +24,8 @@ using std::chrono::milliseconds;
 
 // How long the coordinator may take over a message that it answers at once.
 constexpr milliseconds kAnswerTimeout = std::chrono::seconds(5);
+// How late a failure elsewhere may be heard while the caller computes.
+constexpr milliseconds kIdlePollInterval(50);
 // Longer waits would overflow the clock's nanoseconds.
 constexpr milliseconds kLongestWait = std::chrono::hours(24 * 365 * 50);
 
@@ -39,6 +41,7 @@ class GrpcLink final : public CoordinatorLink {
       const std::lock_guard lock(mutex_);
       leaving_ = true;
     }
+    changed_.notify_all();
     if (thread_.joinable()) {
       context_.TryCancel();
       thread_.join();
@@ -85,6 +88,7 @@ class GrpcLink final : public CoordinatorLink {
   void Leave(const absl::Status& outcome) override {
     std::unique_lock lock(mutex_);
     leaving_ = true;
+    changed_.notify_all();
     if (!connected_ || end_) return;
     v1::WorkerMessage request;
     ToWire(outcome, request.mutable_leave());
@@ -97,6 +101,8 @@ class GrpcLink final : public CoordinatorLink {
   absl::StatusOr<v1::CoordinatorMessage> Ask(v1::WorkerMessage request, milliseconds timeout) {
     std::unique_lock lock(mutex_);
     const auto answered = [&] { return reply_ || end_; };
+    asking_ = true;
+    changed_.notify_all();
     Send(std::move(request));
     if (!changed_.wait_for(lock, std::min(timeout, kLongestWait), answered) && connected_) {
       v1::WorkerMessage give_up;
@@ -132,10 +138,23 @@ class GrpcLink final : public CoordinatorLink {
     call_->Write(outbox_.front(), &written_tag_);
   }
 
+  // gRPC's waiting threads take turns at polling all of a process's sockets, and a thread that
+  // waited here all the time would double the wake-ups for every gradient. So unless the caller is
+  // waiting too, this one only looks now and then.
+  bool NextEvent(void** tag, bool* ok) {
+    for (;;) {
+      const auto event = queue_.AsyncNext(tag, ok, std::chrono::system_clock::time_point());
+      if (event != grpc::CompletionQueue::TIMEOUT) return event == grpc::CompletionQueue::GOT_EVENT;
+      std::unique_lock lock(mutex_);
+      if (changed_.wait_for(lock, kIdlePollInterval, [&] { return asking_ || leaving_; })) break;
+    }
+    return queue_.Next(tag, ok);
+  }
+
   void Drive() {
     void* tag = nullptr;
     bool ok = false;
-    while (queue_.Next(&tag, &ok)) {
+    while (NextEvent(&tag, &ok)) {
       std::unique_lock lock(mutex_);
       const bool had_ended = end_.has_value();
       Advance(tag, ok);
@@ -169,6 +188,7 @@ class GrpcLink final : public CoordinatorLink {
         WriteNext();
       } else if (!incoming_.has_dismissal()) {
         if (!end_) reply_ = std::move(incoming_);
+        asking_ = false;
       } else if (!end_) {
         end_ = FromWire(incoming_.dismissal());
       }
@@ -202,6 +222,7 @@ class GrpcLink final : public CoordinatorLink {
   // Why this worker's part is over. The first cause stays.
   std::optional<absl::Status> end_;
   bool connected_ = false;
+  bool asking_ = false;
   bool writing_ = false;
   bool finishing_ = false;
   bool leaving_ = false;

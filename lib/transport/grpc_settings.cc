@@ -4,6 +4,8 @@
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/security/server_credentials.h>
 
+#include "absl/synchronization/mutex.h"
+
 namespace peertrain {
 namespace {
 
@@ -13,6 +15,8 @@ constexpr int kMaxMessageBytes = 256 << 20;
 // large frames keep a message in one piece. The protocol's credit is what bounds memory.
 template <typename Set>
 void SetSharedArguments(Set set) {
+  // Debian builds Abseil with this debugging aid on, and gRPC pays for it at every lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   set(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes);
   set(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   set(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 64 << 20);
