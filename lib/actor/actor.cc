@@ -68,8 +68,9 @@ absl::StatusOr<std::unique_ptr<Actor>> Actor::Join(const Model& model, const Opt
 
 absl::Status Actor::Connect(const Model& model, const UpdateRule& rule, const JobOptions& options,
                             const Placement& placement) {
-  ASSIGN_OR_RETURN(std::unique_ptr<Transport> transport,
-                   placement.workers == 1 ? MakeSoloTransport() : MakeGrpcTransport());
+  ASSIGN_OR_RETURN(
+      std::unique_ptr<Transport> transport,
+      placement.workers == 1 ? MakeSoloTransport() : MakeGrpcTransport(placement.shared_memory));
   Application application{.member = {.rank = placement.rank,
                                      .address = transport->address(),
                                      .host = HostName(),
@@ -115,11 +116,15 @@ absl::Status Actor::FollowAgenda(const Callbacks& callbacks) {
 
   Agenda agenda(layout_);
   std::optional<Task> next = agenda.Next();
-  RETURN_IF_ERROR(Prepare(*next, callbacks));
+  RETURN_IF_ERROR(Prepare(*next, Urgency::kNow, callbacks));
   while (next) {
     RETURN_IF_ERROR(exchange_.BeginWhenReady());
     const Task task = *std::exchange(next, agenda.Next());
-    if (next) RETURN_IF_ERROR(Prepare(*next, callbacks));
+    if (next) {
+      // A pull that cannot be answered before this batch's seal may as well travel with it.
+      const bool after_seal = task.batch && next->version > task.version;
+      RETURN_IF_ERROR(Prepare(*next, after_seal ? Urgency::kMayWait : Urgency::kNow, callbacks));
+    }
     if (task.batch) {
       RETURN_IF_ERROR(RunBatch(task, callbacks));
     } else {
@@ -130,7 +135,7 @@ absl::Status Actor::FollowAgenda(const Callbacks& callbacks) {
   return absl::OkStatus();
 }
 
-absl::Status Actor::Prepare(const Task& task, const Callbacks& callbacks) {
+absl::Status Actor::Prepare(const Task& task, Urgency urgency, const Callbacks& callbacks) {
   if (task.batch && callbacks.name_rows) {
     RowNames names(*this, *task.batch);
     callbacks.name_rows(names);
@@ -138,7 +143,7 @@ absl::Status Actor::Prepare(const Task& task, const Callbacks& callbacks) {
   }
   RowSets rows(params_.size());
   std::transform(named_rows_.begin(), named_rows_.end(), rows.begin(), TakeRows);
-  exchange_.Update([&](Node& node) { node.Prepare(task, std::move(rows)); });
+  exchange_.Update(urgency, [&](Node& node) { node.Prepare(task, std::move(rows)); });
   return absl::OkStatus();
 }
 
@@ -152,7 +157,7 @@ absl::Status Actor::RunBatch(const Task& task, const Callbacks& callbacks) {
     return BadInput("batch ", batch.index(), " has weight ", weight,
                     "; it must be 0, or between 1e-15 and 1e15");
   }
-  exchange_.Update([&](Node& node) { node.EndBatch(result->loss, result->weight); });
+  exchange_.Update(Urgency::kNow, [&](Node& node) { node.EndBatch(result->loss, result->weight); });
   ++batches_computed_;
   return absl::OkStatus();
 }
@@ -164,7 +169,7 @@ absl::StatusOr<bool> Actor::RunPause(const Task& task, const Callbacks& callback
   RETURN_IF_ERROR(status);
   // Also the barrier that keeps every owner at this version until all have pulled it.
   ASSIGN_OR_RETURN(const auto votes, Gather(Collective::kEndOfPause, pause.stop_ ? "stop" : ""));
-  exchange_.Update([](Node& node) { node.EndPause(); });
+  exchange_.Access([](Node& node) { node.EndPause(); });
   return std::find(votes.begin(), votes.end(), "stop") != votes.end();
 }
 
@@ -228,7 +233,8 @@ TensorView<float> Actor::Gradient(Param param) {
 }
 
 void Actor::Push(Param param) {
-  if (Check(param)) exchange_.Update([&](Node& node) { node.Push(param.index); });
+  if (Check(param))
+    exchange_.Update(Urgency::kMayWait, [&](Node& node) { node.Push(param.index); });
 }
 
 JobStats Actor::job_stats() const {

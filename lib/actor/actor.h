@@ -47,7 +47,7 @@ class Actor {
   absl::Status Connect(const Model& model, const UpdateRule& rule, const JobOptions& options,
                        const Placement& placement);
   absl::Status FollowAgenda(const Callbacks& callbacks);
-  absl::Status Prepare(const Task& task, const Callbacks& callbacks);
+  absl::Status Prepare(const Task& task, Urgency urgency, const Callbacks& callbacks);
   absl::Status RunBatch(const Task& task, const Callbacks& callbacks);
   // Whether the job stops here.
   absl::StatusOr<bool> RunPause(const Task& task, const Callbacks& callbacks);

@@ -21,15 +21,16 @@ absl::Status Exchange::Start(std::unique_ptr<Node> node, std::unique_ptr<Transpo
   const int rank = node_->layout().rank;
   connected_.assign(membership.members.size(), false);
   connected_[rank] = true;
-  transport_->Connect(membership, rank,
-                      {.connected =
-                           [this](int peer) {
-                             const std::lock_guard connecting(mutex_);
-                             connected_[peer] = true;
-                             changed_.notify_all();
-                           },
-                       .received = [this](Message message) { Receive(std::move(message)); },
-                       .lost = [this](int peer, const absl::Status& cause) { Lose(peer, cause); }});
+  transport_->Connect(
+      membership, rank,
+      {.connected =
+           [this](int peer) {
+             const std::lock_guard connecting(mutex_);
+             connected_[peer] = true;
+             changed_.notify_all();
+           },
+       .received = [this](std::vector<Message> messages) { Receive(std::move(messages)); },
+       .lost = [this](int peer, const absl::Status& cause) { Lose(peer, cause); }});
 
   const auto missing = [&] {
     return std::find(connected_.begin(), connected_.end(), false) - connected_.begin();
@@ -42,30 +43,32 @@ absl::Status Exchange::Start(std::unique_ptr<Node> node, std::unique_ptr<Transpo
       });
 }
 
-void Exchange::Update(const std::function<void(Node&)>& action) {
+void Exchange::Update(Urgency urgency, const std::function<void(Node&)>& action) {
   std::unique_lock lock(mutex_);
   action(*node_);
-  Flush(lock);
+  Flush(lock, urgency);
 }
 
-void Exchange::Receive(Message message) {
+void Exchange::Receive(std::vector<Message> messages) {
   std::unique_lock lock(mutex_);
   if (disconnecting_) return;
-  failure_.Update(node_->Receive(std::move(message)));
-  Flush(lock);
+  for (Message& message : messages) failure_.Update(node_->Receive(std::move(message)));
+  Flush(lock, Urgency::kNow);
   const bool wake = node_->ready() || !failure_.ok() || !node_->owner().halted().ok();
   lock.unlock();
   if (wake) changed_.notify_all();
 }
 
-void Exchange::Flush(std::unique_lock<std::mutex>& lock) {
+void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
   do {
-    const std::vector<Message> outgoing = node_->TakeOutgoing();
-    if (outgoing.empty()) continue;
-    Transport* transport = transport_.get();
-    lock.unlock();
-    for (const Message& message : outgoing) transport->Send(message);
-    lock.lock();
+    if (std::vector<Message> outgoing = node_->TakeOutgoing(); !outgoing.empty()) {
+      Transport* transport = transport_.get();
+      lock.unlock();
+      transport->Send(std::move(outgoing), urgency);
+      lock.lock();
+    }
+    // What the owner sends in reply to its own worker is not followed by a seal.
+    urgency = Urgency::kNow;
   } while (!disconnecting_ && node_->DeliverOwn());
 }
 

@@ -28,7 +28,7 @@ class Exchange {
                      const Membership& membership, std::chrono::milliseconds timeout);
 
   // Calls action(node) and sends what results.
-  void Update(const std::function<void(Node&)>& action);
+  void Update(Urgency urgency, const std::function<void(Node&)>& action);
 
   // For a call that sends nothing.
   template <typename Action>
@@ -47,9 +47,9 @@ class Exchange {
   void Disconnect();
 
  private:
-  void Receive(Message message);
+  void Receive(std::vector<Message> messages);
   void Lose(int rank, const absl::Status& cause);
-  void Flush(std::unique_lock<std::mutex>& lock);
+  void Flush(std::unique_lock<std::mutex>& lock, Urgency urgency);
   absl::Status Wait(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds timeout,
                     const std::function<bool()>& done, const std::function<std::string()>& awaited);
 

@@ -55,6 +55,8 @@ absl::StatusOr<Placement> Placement::FromEnvironment() {
   ASSIGN_OR_RETURN(placement.rank, Number("PEERTRAIN_RANK", 0, placement.workers - 1, 0));
   const int share = std::clamp(UsableCores() / placement.workers, 1, kMaxThreads);
   ASSIGN_OR_RETURN(placement.threads, Number("PEERTRAIN_THREADS", 1, kMaxThreads, share));
+  ASSIGN_OR_RETURN(const int shared_memory, Number("PEERTRAIN_SHARED_MEMORY", 0, 1, 1));
+  placement.shared_memory = shared_memory == 1;
   return placement;
 }
 

@@ -11,8 +11,6 @@
 
 namespace peertrain {
 
-struct Hello {};
-
 struct Pull {
   int64_t version = 0;
   std::vector<Piece> pieces;
@@ -45,7 +43,7 @@ struct Credit {
   int64_t summed = 0;
 };
 
-using MessageBody = std::variant<Hello, Pull, Values, Gradient, Seal, Credit>;
+using MessageBody = std::variant<Pull, Values, Gradient, Seal, Credit>;
 
 struct Message {
   uint64_t job = 0;
@@ -56,10 +54,10 @@ struct Message {
 };
 
 // Null for the kinds of message that have none.
-template <typename MaybeConstMessage>
-auto* PayloadOf(MaybeConstMessage& message) {
-  auto* values = std::get_if<Values>(&message.body);
-  auto* gradient = std::get_if<Gradient>(&message.body);
+template <typename MaybeConstBody>
+auto* PayloadOf(MaybeConstBody& body) {
+  auto* values = std::get_if<Values>(&body);
+  auto* gradient = std::get_if<Gradient>(&body);
   return values ? &values->payload : gradient ? &gradient->payload : nullptr;
 }
 

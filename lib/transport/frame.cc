@@ -6,6 +6,7 @@
 #include <bit>
 #include <optional>
 
+#include "base/status.h"
 #include "peertrain/v1/peer.pb.h"
 
 namespace peertrain {
@@ -37,25 +38,24 @@ std::vector<Piece> Decode(const WirePieces& wire) {
 }
 
 struct BodyEncoder {
-  v1::Header& header;
+  v1::Message& message;
 
-  void operator()(const Hello&) const { header.mutable_hello(); }
   void operator()(const Pull& pull) const {
-    header.mutable_pull()->set_version(pull.version);
-    Encode(pull.pieces, header.mutable_pull()->mutable_pieces());
+    message.mutable_pull()->set_version(pull.version);
+    Encode(pull.pieces, message.mutable_pull()->mutable_pieces());
   }
   void operator()(const Values& values) const {
-    header.mutable_values()->set_version(values.version);
-    Encode(values.pieces, header.mutable_values()->mutable_pieces());
+    message.mutable_values()->set_version(values.version);
+    Encode(values.pieces, message.mutable_values()->mutable_pieces());
   }
   void operator()(const Gradient& gradient) const {
-    v1::Gradient& wire = *header.mutable_gradient();
+    v1::Gradient& wire = *message.mutable_gradient();
     wire.set_batch(gradient.batch);
     wire.set_version(gradient.version);
     Encode(gradient.pieces, wire.mutable_pieces());
   }
   void operator()(const Seal& seal) const {
-    v1::Seal& wire = *header.mutable_seal();
+    v1::Seal& wire = *message.mutable_seal();
     wire.set_batch(seal.batch);
     wire.set_version(seal.version);
     wire.set_pieces(seal.pieces);
@@ -65,25 +65,23 @@ struct BodyEncoder {
     wire.mutable_clip()->Add(seal.clip.begin(), seal.clip.end());
   }
   void operator()(const Credit& credit) const {
-    header.mutable_credit()->set_summed(credit.summed);
+    message.mutable_credit()->set_summed(credit.summed);
   }
 };
 
-absl::StatusOr<MessageBody> DecodeBody(const v1::Header& header, Payload payload) {
-  switch (header.body_case()) {
-    case v1::Header::kHello:
-      return Hello{};
-    case v1::Header::kPull:
-      return Pull{header.pull().version(), Decode(header.pull().pieces())};
-    case v1::Header::kValues:
-      return Values{header.values().version(), Decode(header.values().pieces()),
+absl::StatusOr<MessageBody> DecodeBody(const v1::Message& message, Payload payload) {
+  switch (message.body_case()) {
+    case v1::Message::kPull:
+      return Pull{message.pull().version(), Decode(message.pull().pieces())};
+    case v1::Message::kValues:
+      return Values{message.values().version(), Decode(message.values().pieces()),
                     std::move(payload)};
-    case v1::Header::kGradient: {
-      const v1::Gradient& wire = header.gradient();
+    case v1::Message::kGradient: {
+      const v1::Gradient& wire = message.gradient();
       return Gradient{wire.batch(), wire.version(), Decode(wire.pieces()), std::move(payload)};
     }
-    case v1::Header::kSeal: {
-      const v1::Seal& wire = header.seal();
+    case v1::Message::kSeal: {
+      const v1::Seal& wire = message.seal();
       return Seal{.batch = wire.batch(),
                   .version = wire.version(),
                   .pieces = wire.pieces(),
@@ -92,12 +90,12 @@ absl::StatusOr<MessageBody> DecodeBody(const v1::Header& header, Payload payload
                   .finite = wire.finite(),
                   .clip = {wire.clip().begin(), wire.clip().end()}};
     }
-    case v1::Header::kCredit:
-      return Credit{header.credit().summed()};
-    case v1::Header::BODY_NOT_SET:
+    case v1::Message::kCredit:
+      return Credit{message.credit().summed()};
+    case v1::Message::BODY_NOT_SET:
       break;
   }
-  return absl::InternalError("a frame is of an unknown kind");
+  return absl::InternalError("a message is of an unknown kind");
 }
 
 // Lets Protobuf read the front of a payload, and leaves the rest in it.
@@ -152,37 +150,80 @@ std::optional<uint32_t> ConsumeHead(Payload& frame, v1::Header& header) {
   return length;
 }
 
+// Moves the first `bytes` out of `rest`, which must have them.
+Payload TakeFront(Payload& rest, uint64_t bytes) {
+  Payload front{.storage = rest.storage};
+  auto part = rest.parts.begin();
+  for (; bytes > 0 && part->size() <= bytes; ++part) {
+    front.parts.push_back(*part);
+    bytes -= part->size();
+  }
+  if (bytes > 0) {
+    front.parts.push_back(part->first(bytes));
+    *part = part->subspan(bytes);
+  }
+  rest.parts.erase(rest.parts.begin(), part);
+  return front;
+}
+
 }  // namespace
 
-std::string EncodeFrameHead(const Message& message) {
-  v1::Frame frame;
-  v1::Header& header = *frame.mutable_header();
-  header.set_job(message.job);
-  header.set_epoch(message.epoch);
-  header.set_sender(message.from);
-  std::visit(BodyEncoder{header}, message.body);
-  std::string head = frame.SerializeAsString();
-  if (const Payload* payload = PayloadOf(message)) {
+std::string EncodeFrameHead(const Frame& frame) {
+  v1::Frame wire;
+  v1::Header& header = *wire.mutable_header();
+  header.set_job(frame.job);
+  header.set_epoch(frame.epoch);
+  header.set_sender(frame.sender);
+  header.set_reads_your_arena(frame.reads_your_arena);
+  if (frame.arena) {
+    header.mutable_arena()->set_pid(frame.arena->pid);
+    header.mutable_arena()->set_descriptor_number(frame.arena->descriptor);
+    header.mutable_arena()->set_token(frame.arena->token);
+  }
+  uint64_t payload_bytes = 0;
+  for (const Parcel& parcel : frame.parcels) {
+    v1::Message& message = *header.add_messages();
+    std::visit(BodyEncoder{message}, parcel.body);
+    const Payload* payload = PayloadOf(parcel.body);
+    const uint64_t in_frame = payload != nullptr ? payload->bytes() : 0;
+    message.set_payload_bytes(in_frame + parcel.shared_bytes);
+    message.set_shared_offset(parcel.shared_offset);
+    payload_bytes += in_frame;
+  }
+
+  std::string head = wire.SerializeAsString();
+  if (payload_bytes > 0) {
     google::protobuf::io::StringOutputStream stream(&head);
     google::protobuf::io::CodedOutputStream output(&stream);
     output.WriteTag(kPayloadTag);
-    output.WriteVarint64(payload->bytes());
+    output.WriteVarint64(payload_bytes);
   }
   return head;
 }
 
-absl::StatusOr<Message> DecodeFrame(Payload frame) {
+absl::StatusOr<Frame> DecodeFrame(Payload bytes) {
+  const auto malformed = [] { return absl::InternalError("a frame is malformed"); };
   v1::Header header;
-  const std::optional<uint32_t> payload_bytes = ConsumeHead(frame, header);
-  if (!payload_bytes || *payload_bytes != frame.bytes()) {
-    return absl::InternalError("a frame is malformed");
+  const std::optional<uint32_t> payload_bytes = ConsumeHead(bytes, header);
+  if (!payload_bytes || *payload_bytes != bytes.bytes()) return malformed();
+
+  Frame frame{.job = header.job(),
+              .epoch = header.epoch(),
+              .sender = static_cast<int>(header.sender()),
+              .reads_your_arena = header.reads_your_arena()};
+  if (header.has_arena()) {
+    const v1::Arena& arena = header.arena();
+    frame.arena = {arena.pid(), arena.descriptor_number(), arena.token()};
   }
-  absl::StatusOr<MessageBody> body = DecodeBody(header, std::move(frame));
-  if (!body.ok()) return body.status();
-  return Message{.job = header.job(),
-                 .epoch = header.epoch(),
-                 .from = static_cast<int>(header.sender()),
-                 .body = *std::move(body)};
+  for (const v1::Message& message : header.messages()) {
+    const uint64_t shared_bytes = message.shared_offset() != 0 ? message.payload_bytes() : 0;
+    const uint64_t in_frame = message.payload_bytes() - shared_bytes;
+    if (in_frame > bytes.bytes()) return malformed();
+    ASSIGN_OR_RETURN(MessageBody body, DecodeBody(message, TakeFront(bytes, in_frame)));
+    frame.parcels.push_back({std::move(body), message.shared_offset(), shared_bytes});
+  }
+  if (bytes.bytes() != 0) return malformed();
+  return frame;
 }
 
 }  // namespace peertrain

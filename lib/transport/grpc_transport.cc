@@ -4,7 +4,6 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/server.h>
 
-#include <deque>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -13,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "transport/frame.h"
 #include "transport/grpc_settings.h"
+#include "transport/mailbox.h"
 #include "transport/transport.h"
 
 namespace peertrain {
@@ -20,12 +20,15 @@ namespace {
 
 constexpr char kMethod[] = "/peertrain.v1.Peer/Exchange";
 constexpr char kLoopback[] = "127.0.0.1";
+constexpr int64_t kArenaBytes = 32 << 20;
 
-grpc::ByteBuffer ToBuffer(const Message& message) {
+grpc::ByteBuffer ToBuffer(const Frame& frame) {
   using Storage = std::shared_ptr<const void>;
   std::vector<grpc::Slice> slices;
-  slices.emplace_back(EncodeFrameHead(message));
-  if (const Payload* payload = PayloadOf(message)) {
+  slices.emplace_back(EncodeFrameHead(frame));
+  for (const Parcel& parcel : frame.parcels) {
+    const Payload* payload = PayloadOf(parcel.body);
+    if (payload == nullptr) continue;
     for (const auto& part : payload->parts) {
       // Only the constructor with a destroy function leaves the bytes where they are.
       slices.emplace_back(
@@ -37,15 +40,15 @@ grpc::ByteBuffer ToBuffer(const Message& message) {
   return {slices.data(), slices.size()};
 }
 
-absl::StatusOr<Message> FromBuffer(grpc::ByteBuffer& buffer) {
+absl::StatusOr<Frame> FromBuffer(grpc::ByteBuffer& buffer) {
   auto slices = std::make_shared<std::vector<grpc::Slice>>();
   if (!buffer.Dump(slices.get()).ok()) return absl::InternalError("a frame is unreadable");
   buffer.Clear();
-  Payload frame{.storage = slices};
+  Payload bytes{.storage = slices};
   for (const grpc::Slice& slice : *slices) {
-    frame.parts.push_back(std::as_bytes(std::span(slice.begin(), slice.size())));
+    bytes.parts.push_back(std::as_bytes(std::span(slice.begin(), slice.size())));
   }
-  return DecodeFrame(std::move(frame));
+  return DecodeFrame(std::move(bytes));
 }
 
 // Either end of an Exchange call. Operations in flight keep it alive.
@@ -57,8 +60,9 @@ class Stream {
   virtual void Cancel() = 0;
 
   grpc::ByteBuffer incoming;
-  // Unknown on an accepted stream until its Hello.
+  // Unknown on an accepted stream until its first frame.
   int peer = -1;
+  bool heard_from = false;
 };
 
 struct DialedStream final : Stream {
@@ -86,6 +90,9 @@ void* Tag(Completion completion) { return new Completion(std::move(completion));
 
 class GrpcTransport final : public Transport {
  public:
+  explicit GrpcTransport(bool shared_memory)
+      : arena_(shared_memory ? SharedArena::Create(kArenaBytes) : nullptr) {}
+
   ~GrpcTransport() override {
     {
       const std::lock_guard lock(mutex_);
@@ -115,31 +122,34 @@ class GrpcTransport final : public Transport {
   std::string address() const override { return absl::StrCat(kLoopback, ":", port_); }
 
   void Connect(const Membership& membership, int rank, Handlers handlers) override {
-    hello_ = {.job = membership.job, .epoch = membership.epoch, .from = rank, .body = Hello{}};
+    self_ = {.job = membership.job, .epoch = membership.epoch, .sender = rank};
     handlers_ = std::move(handlers);
     const std::lock_guard lock(mutex_);
     peers_.resize(membership.members.size());
+    for (Peer& peer : peers_) peer.mailbox = std::make_unique<Mailbox>(self_, arena_.get());
     for (int peer = 0; peer < rank; ++peer) Dial(peer, membership.members[peer].address);
     Accept();
     thread_ = std::thread([this] { Serve(); });
   }
 
-  void Send(const Message& message) override {
-    grpc::ByteBuffer buffer = ToBuffer(message);
+  void Send(std::vector<Message> messages, Urgency urgency) override {
     const std::lock_guard lock(mutex_);
-    if (closing_ || peers_[message.to].lost) return;
-    peers_[message.to].unsent.emplace_back().Swap(&buffer);
-    WriteNext(message.to);
+    if (closing_) return;
+    for (Message& message : messages) {
+      Peer& peer = peers_[message.to];
+      if (peer.mailbox) peer.mailbox->Post(std::move(message.body), urgency);
+    }
+    for (const Message& message : messages) WriteNext(message.to);
   }
 
  private:
   struct Peer {
     // Set once it can be written to.
     StreamPtr stream;
-    std::deque<grpc::ByteBuffer> unsent;
+    // Null once the peer is lost.
+    std::unique_ptr<Mailbox> mailbox;
     // gRPC allows one write at a time.
     bool writing = false;
-    bool lost = false;
   };
 
   void Serve() {
@@ -159,10 +169,13 @@ class GrpcTransport final : public Transport {
     stream->call = grpc::GenericStub(OpenChannel(address))
                        .PrepareCall(&stream->context, kMethod, queue_.get());
     open_streams_.insert(stream);
-    peers_[peer].unsent.push_back(ToBuffer(hello_));
     stream->call->StartCall(Tag([this, stream, address](bool ok) {
       if (!ok) return Close(stream, absl::UnavailableError("cannot connect to " + address));
-      Adopt(stream);
+      const std::lock_guard lock(mutex_);
+      if (closing_) return;
+      peers_[stream->peer].stream = stream;
+      WriteNext(stream->peer);
+      ReadNext(stream);
     }));
   }
 
@@ -185,58 +198,54 @@ class GrpcTransport final : public Transport {
 
   void WriteNext(int rank) {
     Peer& peer = peers_[rank];
-    if (!peer.stream || peer.writing || peer.unsent.empty()) return;
+    if (!peer.stream || peer.writing) return;
+    const std::optional<Frame> frame = peer.mailbox->NextFrame();
+    if (!frame) return;
     peer.writing = true;
     // A failed write needs no report, since the stream's read fails too.
-    peer.stream->Write(peer.unsent.front(), Tag([this, rank, stream = peer.stream](bool ok) {
+    peer.stream->Write(ToBuffer(*frame), Tag([this, rank, stream = peer.stream](bool ok) {
                          const std::lock_guard lock(mutex_);
                          if (!ok || closing_) return;
                          peers_[rank].writing = false;
                          WriteNext(rank);
                        }));
-    peer.unsent.pop_front();
   }
 
   void OnRead(const StreamPtr& stream, bool ok) {
     if (!ok) return Close(stream, absl::UnavailableError("its connection closed"));
-    absl::StatusOr<Message> message = FromBuffer(stream->incoming);
-    if (!message.ok()) return Close(stream, message.status());
-    if (stream->peer < 0) return Identify(stream, *message);
-    if (message->from != stream->peer) {
-      return Close(stream, absl::InternalError("it sent a frame under another rank"));
-    }
-    {
-      const std::lock_guard lock(mutex_);
-      if (closing_) return;
-      ReadNext(stream);
-    }
-    message->to = hello_.from;
-    handlers_.received(*std::move(message));
+    absl::StatusOr<Frame> frame = FromBuffer(stream->incoming);
+    if (!frame.ok()) return Close(stream, frame.status());
+    const bool first = !std::exchange(stream->heard_from, true);
+
+    std::unique_lock lock(mutex_);
+    if (closing_) return;
+    absl::StatusOr<std::vector<Message>> messages = Admit(stream, *std::move(frame));
+    if (messages.ok()) ReadNext(stream);
+    lock.unlock();
+
+    if (!messages.ok()) return Close(stream, messages.status());
+    if (first) handlers_.connected(stream->peer);
+    if (!messages->empty()) handlers_.received(*std::move(messages));
   }
 
-  // A caller that is not an awaited peer is hung up on, and the job goes on.
-  void Identify(const StreamPtr& stream, const Message& first) {
-    {
-      const std::lock_guard lock(mutex_);
-      if (std::holds_alternative<Hello>(first.body) && first.job == hello_.job &&
-          first.epoch == hello_.epoch && first.from > hello_.from && first.from < peers_.size() &&
-          !peers_[first.from].stream && !peers_[first.from].lost) {
-        stream->peer = first.from;
-      }
+  // Requires mutex_. A caller that is not an awaited peer is only hung up on; the job goes on.
+  absl::StatusOr<std::vector<Message>> Admit(const StreamPtr& stream, Frame frame) {
+    const int sender = frame.sender;
+    const bool of_this_job = frame.job == self_.job && frame.epoch == self_.epoch;
+    const bool newcomer = stream->peer < 0 && of_this_job && sender > self_.sender &&
+                          sender < peers_.size() && peers_[sender].mailbox &&
+                          !peers_[sender].stream;
+    if (newcomer) {
+      stream->peer = sender;
+      peers_[sender].stream = stream;
     }
-    if (stream->peer < 0) return Close(stream, absl::OkStatus());
-    Adopt(stream);
-  }
-
-  void Adopt(const StreamPtr& stream) {
-    {
-      const std::lock_guard lock(mutex_);
-      if (closing_) return;
-      peers_[stream->peer].stream = stream;
-      WriteNext(stream->peer);
-      ReadNext(stream);
+    if (!of_this_job || stream->peer < 0 || sender != stream->peer) {
+      return absl::InternalError("it sent a frame of another job or rank");
     }
-    handlers_.connected(stream->peer);
+    absl::StatusOr<std::vector<Message>> messages =
+        peers_[sender].mailbox->Unpack(std::move(frame));
+    if (newcomer) WriteNext(sender);
+    return messages;
   }
 
   void Close(const StreamPtr& stream, const absl::Status& cause) {
@@ -246,7 +255,7 @@ class GrpcTransport final : public Transport {
       stream->Cancel();
       open_streams_.erase(stream);
       if (stream->peer < 0) return;
-      peers_[stream->peer] = {.lost = true};
+      peers_[stream->peer] = {};
     }
     handlers_.lost(stream->peer, cause);
   }
@@ -256,21 +265,22 @@ class GrpcTransport final : public Transport {
   std::unique_ptr<grpc::Server> server_;
   int port_ = 0;
   // This worker's identity.
-  Message hello_;
+  Frame self_;
   Handlers handlers_;
   std::thread thread_;
 
   // Guards what follows. It is never held while a handler runs.
   std::mutex mutex_;
   bool closing_ = false;
+  const std::unique_ptr<SharedArena> arena_;
   std::vector<Peer> peers_;
   std::set<StreamPtr> open_streams_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport() {
-  auto transport = std::make_unique<GrpcTransport>();
+absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory) {
+  auto transport = std::make_unique<GrpcTransport>(shared_memory);
   if (absl::Status status = transport->Start(); !status.ok()) return status;
   return transport;
 }

@@ -11,7 +11,7 @@ class SoloTransport final : public Transport {
   void Connect(const Membership& membership, int, Handlers) override {
     PEERTRAIN_CHECK(membership.members.size() == 1);
   }
-  void Send(const Message&) override { CheckFailed(__FILE__, __LINE__, "no peer to send to"); }
+  void Send(std::vector<Message> messages, Urgency) override { PEERTRAIN_CHECK(messages.empty()); }
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -11,6 +12,12 @@
 
 namespace peertrain {
 
+enum class Urgency {
+  kNow,
+  // The same peer is sure to be sent an urgent message later, and these may wait for it.
+  kMayWait,
+};
+
 // Carries messages between the workers of one membership. Its destructor drops what is unsent, and
 // returns only when no handler runs and no payload is read any more.
 class Transport {
@@ -18,7 +25,7 @@ class Transport {
   // Called from the transport's own thread, one at a time. They may call Send.
   struct Handlers {
     std::function<void(int rank)> connected;
-    std::function<void(Message)> received;
+    std::function<void(std::vector<Message>)> received;
     // Nothing more will come from that rank.
     std::function<void(int rank, const absl::Status& cause)> lost;
   };
@@ -31,13 +38,14 @@ class Transport {
   // Starts to connect to all peers. Call it once.
   virtual void Connect(const Membership& membership, int rank, Handlers handlers) = 0;
 
-  // Never blocks, and does not copy the payload. Thread-safe. The protocol's credit is what bounds
-  // the queue. Messages to a lost peer are dropped.
-  virtual void Send(const Message& message) = 0;
+  // Never waits for the peer. Thread-safe. The protocol's credit is what bounds the queue. Messages
+  // to a lost peer are dropped.
+  virtual void Send(std::vector<Message> messages, Urgency urgency) = 0;
 };
 
-// Listens on a free port of the loopback interface.
-absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport();
+// Listens on a free port of the loopback interface. With `shared_memory`, payloads for peers on
+// this host bypass the socket while there is room; all others are sent without a copy.
+absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory);
 
 // For a job of one worker: no socket and no thread.
 std::unique_ptr<Transport> MakeSoloTransport();

@@ -19,7 +19,11 @@ inline std::vector<absl::Status> RunWorkers(int workers, const JobOptions& optio
   std::vector<std::thread> threads;
   for (int rank = 0; rank < workers; ++rank) {
     JobOptions own = options;
-    own.placement = {.coordinator = coordinator->address(), .rank = rank, .workers = workers};
+    // From three workers on, some pairs share memory and some do not.
+    own.placement = {.coordinator = coordinator->address(),
+                     .rank = rank,
+                     .workers = workers,
+                     .shared_memory = rank != 2};
     threads.emplace_back([&, rank, own] { statuses[rank] = worker(own); });
   }
   for (std::thread& thread : threads) thread.join();

@@ -7,74 +7,149 @@
 #include "peertrain/v1/peer.pb.h"
 #include "support/test.h"
 #include "transport/frame.h"
+#include "transport/mailbox.h"
 
 namespace peertrain::test {
 namespace {
 
-Message GradientOf(const std::vector<float>& floats, int from = 1, int to = 0) {
+Gradient GradientOf(const std::vector<float>& floats) {
   Gradient gradient{.batch = 9, .version = 4, .pieces = {{.chunk = 3, .rows = {1, 300}}}};
   gradient.payload.Append(floats.data(), static_cast<int64_t>(floats.size()));
-  return {.job = 77, .epoch = 2, .from = from, .to = to, .body = std::move(gradient)};
+  return gradient;
 }
 
-std::vector<float> FloatsOf(const Message& message) {
-  const Payload& payload = *PayloadOf(message);
+std::vector<float> FloatsOf(const MessageBody& body) {
+  const Payload& payload = *PayloadOf(body);
   std::vector<float> floats(payload.bytes() / sizeof(float));
   const auto device = MakeCpuDevice();
   PayloadReader(payload, *device).Read(static_cast<int64_t>(floats.size()), floats.data());
   return floats;
 }
 
-std::string FrameOf(const std::vector<float>& floats) {
-  return EncodeFrameHead(GradientOf(floats))
-      .append(reinterpret_cast<const char*>(floats.data()), floats.size() * sizeof(float));
+const std::vector<float> kFirst{1.5f, -2, 3};
+const std::vector<float> kSecond{4, 5};
+
+std::string ThreeMessageFrame() {
+  std::string bytes =
+      EncodeFrameHead({.job = 77,
+                       .epoch = 2,
+                       .sender = 1,
+                       .parcels = {{GradientOf(kFirst)}, {Credit{8}}, {GradientOf(kSecond)}}});
+  for (const auto* floats : {&kFirst, &kSecond}) {
+    bytes.append(reinterpret_cast<const char*>(floats->data()), floats->size() * sizeof(float));
+  }
+  return bytes;
 }
 
-absl::StatusOr<Message> DecodeInTwoParts(std::string_view frame, size_t cut) {
+absl::StatusOr<Frame> DecodeInTwoParts(std::string_view frame, size_t cut) {
   const auto bytes = std::as_bytes(std::span(frame));
   return DecodeFrame({.parts = {bytes.first(cut), bytes.subspan(cut)}});
 }
 
 TEST_CASE("A frame is what the .proto file says") {
   v1::Frame frame;
-  REQUIRE(frame.ParseFromString(FrameOf({1, 2, 3})));
+  REQUIRE(frame.ParseFromString(ThreeMessageFrame()));
   CHECK(frame.header().job() == 77);
-  CHECK(frame.header().gradient().pieces(0).rows(1) == 300);
-  CHECK(frame.payload().size() == 12);
-  CHECK(frame.SerializeAsString() == FrameOf({1, 2, 3}));
+  CHECK(frame.header().messages(0).gradient().pieces(0).rows(1) == 300);
+  CHECK(frame.header().messages(2).payload_bytes() == 8);
+  CHECK(frame.payload().size() == 20);
+  CHECK(frame.SerializeAsString() == ThreeMessageFrame());
 }
 
 TEST_CASE("A frame decodes wherever the network cuts it, but not when it is cut short") {
-  const std::vector<float> floats{1.5f, -2, 3};
-  const std::string frame = FrameOf(floats);
-  for (size_t cut = 0; cut < frame.size(); ++cut) {
+  const std::string bytes = ThreeMessageFrame();
+  for (size_t cut = 0; cut < bytes.size(); ++cut) {
     CAPTURE(cut);
-    const Message message = Unwrap(DecodeInTwoParts(frame, cut));
-    CHECK(message.from == 1);
-    CHECK(message.epoch == 2);
-    CHECK(std::get<Gradient>(message.body).batch == 9);
-    CHECK(FloatsOf(message) == floats);
-
-    // Cut just after its header it is a frame with no payload, which the protocol refuses.
-    const auto truncated = DecodeInTwoParts(std::string_view(frame).substr(0, cut), cut / 2);
-    CHECK((!truncated.ok() || FloatsOf(*truncated).empty()));
+    const Frame frame = Unwrap(DecodeInTwoParts(bytes, cut));
+    CHECK(frame.sender == 1);
+    CHECK(frame.epoch == 2);
+    REQUIRE(frame.parcels.size() == 3);
+    CHECK(FloatsOf(frame.parcels[0].body) == kFirst);
+    CHECK(std::get<Credit>(frame.parcels[1].body).summed == 8);
+    CHECK(FloatsOf(frame.parcels[2].body) == kSecond);
+    CHECK_FALSE(DecodeInTwoParts(std::string_view(bytes).substr(0, cut), cut / 2).ok());
   }
-  CHECK_FALSE(DecodeInTwoParts(frame + "x", 3).ok());
+  CHECK_FALSE(DecodeInTwoParts(bytes + "x", 3).ok());
+}
+
+TEST_CASE("An arena opens only with its token, and lends only blocks in use") {
+  const auto arena = SharedArena::Create(4096);
+  REQUIRE(arena != nullptr);
+  ArenaOffer wrong = arena->offer();
+  ++wrong.token;
+  CHECK(ArenaReader::Open(wrong) == nullptr);
+  wrong.descriptor = 0;
+  CHECK(ArenaReader::Open(wrong) == nullptr);
+
+  const auto reader = ArenaReader::Open(arena->offer());
+  REQUIRE(reader != nullptr);
+  const uint64_t offset = arena->Store(GradientOf(kFirst).payload).value();
+  CHECK_FALSE(reader->Borrow(offset, 4096).ok());
+  CHECK_FALSE(reader->Borrow(offset + 1, 12).ok());
+  CHECK_FALSE(reader->Borrow(8192, 12).ok());
+  CHECK(FloatsOf(Values{.payload = Unwrap(reader->Borrow(offset, 12))}) == kFirst);
+  CHECK_FALSE(reader->Borrow(offset, 12).ok());
+}
+
+TEST_CASE("A mailbox") {
+  // Room for one gradient.
+  const std::vector<float> floats(1000, 7);
+  const auto arena = SharedArena::Create(6000), other_arena = SharedArena::Create(6000);
+  const bool peer_shares = GENERATE(true, false);
+  Mailbox mine({.sender = 0}, arena.get());
+  Mailbox theirs({.sender = 1}, peer_shares ? other_arena.get() : nullptr);
+  REQUIRE_OK(theirs.Unpack(mine.NextFrame().value()));
+  REQUIRE_OK(mine.Unpack(theirs.NextFrame().value()));
+
+  SECTION("holds messages that may wait until an urgent one, and then sends one frame") {
+    mine.Post(GradientOf(floats), Urgency::kMayWait);
+    CHECK_FALSE(mine.NextFrame());
+    mine.Post(Credit{}, Urgency::kNow);
+    CHECK(mine.NextFrame().value().parcels.size() == 2);
+    CHECK_FALSE(mine.NextFrame());
+  }
+  SECTION("does not hold a frame's worth, so that sending overlaps backward") {
+    const std::vector<float> large(70'000);
+    mine.Post(GradientOf(large), Urgency::kMayWait);
+    CHECK(mine.NextFrame());
+  }
+  SECTION("uses shared memory when the peer can read it and there is room") {
+    std::vector<Message> held;
+    const auto goes_shared = [&] {
+      mine.Post(GradientOf(floats), Urgency::kNow);
+      const Frame frame = mine.NextFrame().value();
+      held.push_back(Unwrap(theirs.Unpack(frame)).at(0));
+      CHECK((FloatsOf(held.back().body) == floats));
+      return frame.parcels[0].shared_offset != 0;
+    };
+    CHECK(goes_shared() == peer_shares);
+    CHECK_FALSE(goes_shared());
+    held.clear();
+    CHECK(goes_shared() == peer_shares);
+  }
 }
 
 class Endpoint {
  public:
+  explicit Endpoint(bool shared_memory) : transport(Unwrap(MakeGrpcTransport(shared_memory))) {}
+
+  void Send(int to, const std::vector<float>& floats) const {
+    transport->Send({{.to = to, .body = GradientOf(floats)}}, Urgency::kNow);
+  }
+
   void Connect(const Membership& membership, int rank) {
     const auto note = [this](auto& list, auto item) {
       const std::lock_guard lock(mutex_);
       list.push_back(std::move(item));
       changed_.notify_all();
     };
-    transport->Connect(
-        membership, rank,
-        {.connected = [=, this](int peer) { note(connected, peer); },
-         .received = [=, this](Message message) { note(received, std::move(message)); },
-         .lost = [=, this](int peer, const absl::Status&) { note(lost, peer); }});
+    transport->Connect(membership, rank,
+                       {.connected = [=, this](int peer) { note(connected, peer); },
+                        .received =
+                            [=, this](std::vector<Message> messages) {
+                              for (Message& message : messages) note(received, std::move(message));
+                            },
+                        .lost = [=, this](int peer, const absl::Status&) { note(lost, peer); }});
   }
 
   template <typename T>
@@ -92,13 +167,14 @@ class Endpoint {
  public:
   std::vector<int> connected, lost;
   std::vector<Message> received;
-  std::unique_ptr<Transport> transport = Unwrap(MakeGrpcTransport());
+  std::unique_ptr<Transport> transport;
 };
 
 TEST_CASE("gRPC carries messages between two workers") {
   std::vector<float> floats(2'000'000);  // over gRPC's default limit
   std::iota(floats.begin(), floats.end(), 0.0f);
-  Endpoint first, second;
+  const bool shared_memory = GENERATE(false, true);
+  Endpoint first(shared_memory), second(shared_memory);
   const Membership membership{.job = 77,
                               .epoch = 2,
                               .members = {{.address = first.transport->address()},
@@ -106,34 +182,34 @@ TEST_CASE("gRPC carries messages between two workers") {
   first.Connect(membership, 0);
 
   SECTION("both ways, even when sent before the connection is up") {
-    for (int i = 0; i < 3; ++i) first.transport->Send(GradientOf(floats, 0, 1));
+    for (int i = 0; i < 3; ++i) first.Send(1, floats);
     second.Connect(membership, 1);
-    second.transport->Send(GradientOf(floats, 1, 0));
+    second.Await(second.connected, 1);
+    second.Send(0, floats);
     for (const Message& message : second.Await(second.received, 3)) {
-      CHECK((FloatsOf(message) == floats));
+      CHECK((FloatsOf(message.body) == floats));
     }
-    CHECK((FloatsOf(first.Await(first.received, 1)[0]) == floats));
+    CHECK((FloatsOf(first.Await(first.received, 1)[0].body) == floats));
   }
   SECTION("and reports a peer that is gone, with messages in flight") {
     second.Connect(membership, 1);
-    first.Await(first.connected, 1);
+    second.Await(second.connected, 1);
     const bool dialer_leaves = GENERATE(true, false);
     Endpoint& leaving = dialer_leaves ? second : first;
     Endpoint& staying = dialer_leaves ? first : second;
-    for (int i = 0; i < 4; ++i)
-      leaving.transport->Send(GradientOf(floats, dialer_leaves, !dialer_leaves));
+    for (int i = 0; i < 4; ++i) leaving.Send(!dialer_leaves, floats);
     leaving.transport.reset();
     CHECK(staying.Await(staying.lost, 1)[0] == dialer_leaves);
-    staying.transport->Send(GradientOf(floats, !dialer_leaves, dialer_leaves));
+    staying.Send(dialer_leaves, floats);
   }
   SECTION("and hangs up on a worker of another job") {
     Membership other = membership;
     other.job = 78;
-    Endpoint stranger;
+    Endpoint stranger(shared_memory);
     stranger.Connect(other, 1);
     stranger.Await(stranger.lost, 1);
     second.Connect(membership, 1);
-    second.transport->Send(GradientOf(floats));
+    second.Send(0, floats);
     first.Await(first.received, 1);
     first.Await(first.connected, 1);
     first.Await(first.lost, 0);

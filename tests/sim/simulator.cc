@@ -11,7 +11,7 @@ namespace {
 
 std::vector<std::byte> BytesOf(const Message& message) {
   std::vector<std::byte> bytes;
-  if (const Payload* payload = PayloadOf(message)) {
+  if (const Payload* payload = PayloadOf(message.body)) {
     for (const auto& part : payload->parts) bytes.insert(bytes.end(), part.begin(), part.end());
   }
   return bytes;
@@ -119,7 +119,7 @@ class Simulation {
     if (scenario_.duplicates == 0 && BytesOf(flight.message) != flight.bytes_when_sent) {
       return absl::InternalError("a payload changed in flight");
     }
-    if (Payload* payload = PayloadOf(flight.message)) {
+    if (Payload* payload = PayloadOf(flight.message.body)) {
       const auto bytes = std::make_shared<std::vector<std::byte>>(flight.bytes_when_sent);
       const auto cut = static_cast<size_t>(Draw() * static_cast<double>(bytes->size()));
       *payload = {{std::span(*bytes).first(cut), std::span(*bytes).subspan(cut)}, bytes};

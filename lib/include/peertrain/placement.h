@@ -14,10 +14,13 @@ struct Placement {
   int workers = 1;
   // How many threads this worker should compute on.
   int threads = 1;
+  // Whether tensors may reach workers on this host through shared memory instead of the socket.
+  bool shared_memory = true;
 
   // Reads PEERTRAIN_COORDINATOR, PEERTRAIN_RANK, PEERTRAIN_WORKERS and PEERTRAIN_THREADS, which
-  // peertrain-launch sets. With none of them, the process is a job of its own. Threads default to
-  // an equal share of UsableCores(). InvalidArgument names a variable that is malformed or missing.
+  // peertrain-launch sets, and PEERTRAIN_SHARED_MEMORY (0 or 1). With none of them, the process is
+  // a job of its own. Threads default to an equal share of UsableCores(). InvalidArgument names a
+  // variable that is malformed or missing.
   static absl::StatusOr<Placement> FromEnvironment();
 };
 
