@@ -7,9 +7,9 @@ build_packages=(
   catch2 libeigen3-dev libdnnl-dev libhwy-dev libcli11-dev nlohmann-json3-dev libmsgpack-cxx-dev
   zlib1g-dev libpcre2-dev libutf8proc-dev libssl-dev
 )
-test_packages=(python3-venv)
+python_packages=(python3-venv)
 # clang-tidy cannot read GCC's omp.h.
-lint_packages=(python3-venv clang-format clang-tidy libomp-dev)
+lint_packages=(clang-format clang-tidy libomp-dev)
 
 # Debian 12's versions.
 oldest_versions=(g++=4:12 cmake=3.25 libgrpc++-dev=1.51 libhwy-dev=1.0 libdnnl-dev=2.6)
