@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdio>
 #include <ctime>
-#include <iterator>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/numbers.h"

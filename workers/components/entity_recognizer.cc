@@ -57,7 +57,7 @@ void EntityRecognizer::Forward(ParamValues& params, ConstMatrix x, const std::ve
 }
 
 void EntityRecognizer::Backward(ParamGradients& params, Matrix dx) {
-  device_.TransitionLoss(transitions(), loss_.Resize(1).data);
+  device_.TransitionLoss(transitions(), kObjective, loss_.Resize(1).data);
   const Matrix d_hidden = d_hidden_.Resize(x_.rows, units_);
   upper_.Backward(params, layer_.hidden, scores_.view(), d_hidden);
 

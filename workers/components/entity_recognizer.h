@@ -16,6 +16,9 @@ class EntityRecognizer {
  public:
   // A state's features: its token, and the first and last tokens of the open entity.
   static constexpr int kFeatures = 3;
+  // The model soon fits its training set. Smoothing keeps it from growing ever surer, and the
+  // margin gives up some precision for recall, which is the lower of the two.
+  static constexpr Objective kObjective{.smoothing = 0.05f, .entity_margin = 1};
 
   EntityRecognizer(Device& device, Model& model, const ModelSpec& spec,
                    const std::vector<Tag>& classes);

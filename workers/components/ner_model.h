@@ -59,7 +59,7 @@ class NerModel {
   // `random` keys dropout: give each batch and micro-batch its own. Requires 0 <= dropout < 1.
   double Train(DocRefs docs, float dropout, Random random, ParamGradients& params);
 
-  // Each doc's entities, in order. Memory is bounded however many or long the docs are.
+  // Each doc's entities, in order. Working memory does not grow with the docs' number or length.
   std::vector<std::vector<Entity>> Predict(DocRefs docs, ParamValues& params);
 
   // Reads all rows of the tables.

@@ -10,5 +10,7 @@ peertrain_library(trainer_nn_cpu FOLDERS cpu
   PUBLIC trainer_nn absl::function_ref
   PRIVATE hwy::hwy Eigen3::Eigen OpenMP::OpenMP_CXX ${PEERTRAIN_DNNL_LIBRARY})
 target_include_directories(trainer_nn_cpu SYSTEM PRIVATE ${PEERTRAIN_DNNL_INCLUDE_DIR})
-target_compile_definitions(trainer_nn_cpu PRIVATE EIGEN_DONT_PARALLELIZE)
+# The kernels keep vectors in arrays, which takes vectors of a known size.
+target_compile_definitions(trainer_nn_cpu PRIVATE EIGEN_DONT_PARALLELIZE
+  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 target_compile_options(trainer_nn_cpu PRIVATE -fno-math-errno)

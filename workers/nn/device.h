@@ -64,6 +64,14 @@ struct Transitions {
   Matrix scores;                  // [rows, classes]
 };
 
+// What each state's scores are trained on. By default it is spaCy's: −log P(a cheapest class).
+struct Objective {
+  // The share that goes instead to the mean of −log P(class) over all classes.
+  float smoothing = 0;
+  // Taken off the cheapest classes' scores first, in a closed state where a gold entity begins.
+  float entity_margin = 0;
+};
+
 // Memory and kernels: all that layers need of a CPU or a GPU.
 //
 // Every pointer, span and view is of the device's memory, except where a name says "host". Calls
@@ -117,9 +125,11 @@ class Device {
   // scores = hidden · upper + upper_bias. Walks must not share rows.
   virtual void RunWalks(std::span<const Walk> walks, const StateLayer& layer, ConstMatrix upper,
                         const float* upper_bias, const Transitions& transitions) = 0;
-  // Replaces scores by their gradient d = softmax(all) − softmax(the cheapest valid classes), or
-  // by 0 where no walk came. Sets `loss` to Σ d², or to NaN if a visited score is not finite.
-  virtual void TransitionLoss(const Transitions& transitions, double* loss) = 0;
+  // With target = softmax(the cheapest valid classes' scores), sets `loss` to the sum over visited
+  // rows of |softmax(scores) − target|², or to NaN if one of their scores is not finite. Replaces
+  // scores by the gradient of `objective`, or by 0 where no walk came.
+  virtual void TransitionLoss(const Transitions& transitions, Objective objective,
+                              double* loss) = 0;
   // Overwrites gradients.own, which may be the memory of layer.own, and adds to the others.
   virtual void StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,
                               const StateGradients& gradients) = 0;

@@ -62,10 +62,12 @@ constexpr State Advance(State state, Tag action, int32_t row) {
   return action.move == Move::kIn ? state : State{};
 }
 
+constexpr bool BeginsEntity(Tag tag) { return tag.move == Move::kBegin || tag.move == Move::kUnit; }
+
 // Whether the open entity is wrong wherever it ends.
 constexpr bool IsSunk(State state, const Token* tokens) {
   const Tag first = tokens[state.start].gold;
-  return (first.move != Move::kBegin && first.move != Move::kUnit) || first.label != state.label;
+  return !BeginsEntity(first) || first.label != state.label;
 }
 
 // The dynamic oracle: whether a valid action at tokens[row] costs nothing.
@@ -74,7 +76,7 @@ constexpr bool IsFree(Tag action, State state, const Token* tokens, int32_t row)
   if (gold.move == Move::kMissing) return true;
   switch (action.move) {
     case Move::kOut:
-      return gold.move != Move::kBegin && gold.move != Move::kUnit;
+      return !BeginsEntity(gold);
     case Move::kLast:
       return gold.move != Move::kIn || IsSunk(state, tokens);
     case Move::kIn: {

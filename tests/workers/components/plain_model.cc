@@ -5,6 +5,7 @@
 #include <numeric>
 #include <string>
 
+#include "components/entity_recognizer.h"
 #include "nn/cpu/cpu_device.h"
 #include "nn/hash_embed.h"
 #include "nn/transitions.h"
@@ -110,16 +111,21 @@ Vector Score(const PlainModel& model, const std::vector<Vector>& reduced, State 
   return Affine(model.tensors, "ner.upper", hidden);
 }
 
-void AddLoss(const Vector& scores, const std::vector<int>& costs, PlainModel::Result& result) {
+void AddLoss(const Vector& scores, const std::vector<int>& costs, bool entity_begins,
+             PlainModel::Result& result) {
+  const auto [smoothing, entity_margin] = EntityRecognizer::kObjective;
+  const double margin = entity_begins ? entity_margin : 0;
   const int least = *std::min_element(costs.begin(), costs.end());
-  double all = 0, cheapest = 0;
+  double cheapest = 0, others = 0;
   for (size_t c = 0; c < scores.size(); ++c) {
-    all += std::exp(scores[c]);
-    if (costs[c] == least) cheapest += std::exp(scores[c]);
+    (costs[c] == least ? cheapest : others) += std::exp(scores[c]);
   }
-  result.objective -= std::log(cheapest / all);
+  const double log_all = std::log(cheapest * std::exp(-margin) + others);
+  result.objective -= (1 - double{smoothing}) * (std::log(cheapest) - margin - log_all);
   for (size_t c = 0; c < scores.size(); ++c) {
-    const double d = std::exp(scores[c]) * (1 / all - (costs[c] == least ? 1 / cheapest : 0));
+    const bool right = costs[c] == least;
+    result.objective -= smoothing * (scores[c] - (right ? margin : 0) - log_all) / scores.size();
+    const double d = std::exp(scores[c]) * (1 / (cheapest + others) - (right ? 1 / cheapest : 0));
     result.reported_loss += d * d;
   }
 }
@@ -148,7 +154,9 @@ PlainModel::Result PlainModel::Run(const Doc& doc, Dropout hidden_dropout, bool 
       if (scores[c] > best_score) best = classes[c];
       best_score = std::max(best_score, scores[c]);
     }
-    if (!forced || doc.gold[i].move != Move::kMissing) AddLoss(scores, costs, result);
+    if (!forced || doc.gold[i].move != Move::kMissing) {
+      AddLoss(scores, costs, !state.open() && BeginsEntity(doc.gold[i]), result);
+    }
     if (best.move == Move::kUnit) result.entities.push_back({i, i + 1, best.label});
     if (best.move == Move::kLast) result.entities.push_back({state.start, i + 1, best.label});
     state = Advance(state, forced ? doc.gold[i] : best, i);

@@ -13,7 +13,7 @@ namespace peertrain::trainer {
 struct PlainModel {
   struct Result {
     std::vector<Entity> entities;
-    // −Σ log P(a cheapest class), whose gradient is what training follows.
+    // Its gradient is what training follows.
     double objective = 0;
     double reported_loss = 0;
   };

@@ -37,7 +37,7 @@ class CpuDevice final : public Device {
   void CloseStates(const StateLayer& layer) override;
   void RunWalks(std::span<const Walk> walks, const StateLayer& layer, ConstMatrix upper,
                 const float* upper_bias, const Transitions& transitions) override;
-  void TransitionLoss(const Transitions& transitions, double* loss) override;
+  void TransitionLoss(const Transitions& transitions, Objective objective, double* loss) override;
   void StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,
                       const StateGradients& gradients) override;
 

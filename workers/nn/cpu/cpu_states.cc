@@ -55,8 +55,9 @@ void Softmax(std::span<float> values) {
   for (float& value : values) value *= scale;
 }
 
-// Turns one row's scores into their gradient, and returns its squared length.
-double RowLoss(const Transitions& transitions, int32_t row, int32_t* cheapest, float* target) {
+// Turns one row's scores into their gradient, and returns the row's share of the loss.
+double RowLoss(const Transitions& transitions, Objective objective, int32_t row, int32_t* cheapest,
+               float* target) {
   const std::span<float> scores(transitions.scores.row(row), transitions.classes.size());
   if (transitions.steps[row].taken.move == Move::kMissing) {
     std::fill(scores.begin(), scores.end(), 0.0f);
@@ -66,8 +67,23 @@ double RowLoss(const Transitions& transitions, int32_t row, int32_t* cheapest, f
   for (int64_t i = 0; i < count; ++i) target[i] = scores[cheapest[i]];
   Softmax({target, static_cast<size_t>(count)});
   Softmax(scores);
-  for (int64_t i = 0; i < count; ++i) scores[cheapest[i]] -= target[i];
-  return std::inner_product(scores.begin(), scores.end(), scores.begin(), 0.0f);
+  float cheapest_share = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    cheapest_share += scores[cheapest[i]];
+    scores[cheapest[i]] -= target[i];
+  }
+  const float loss = std::inner_product(scores.begin(), scores.end(), scores.begin(), 0.0f);
+
+  // The margin multiplies the cheapest classes' odds by `handicap`.
+  const bool begins =
+      !transitions.steps[row].state.open() && BeginsEntity(transitions.tokens[row].gold);
+  const float handicap = begins ? std::exp(-objective.entity_margin) : 1;
+  const float scale = 1 / (1 + (handicap - 1) * cheapest_share);
+  const float even = objective.smoothing / static_cast<float>(scores.size());
+  for (float& value : scores) value = value * scale - even;
+  const float excess = handicap * cheapest_share * scale - (1 - objective.smoothing);
+  for (int64_t i = 0; i < count; ++i) scores[cheapest[i]] = excess * target[i] - even;
+  return loss;
 }
 
 }  // namespace
@@ -119,7 +135,7 @@ void CpuDevice::RunWalks(std::span<const Walk> walks, const StateLayer& layer, C
   });
 }
 
-void CpuDevice::TransitionLoss(const Transitions& transitions, double* loss) {
+void CpuDevice::TransitionLoss(const Transitions& transitions, Objective objective, double* loss) {
   const Split split = team_.Share(transitions.scores.rows, kRowGrain);
   // The spare columns keep threads off each other's cache lines.
   const Indices cheapest = indices_.Resize(split.parts, transitions.scores.cols + kColumnGrain);
@@ -129,7 +145,7 @@ void CpuDevice::TransitionLoss(const Transitions& transitions, double* loss) {
     const int64_t end = split.first(part + 1);
     double sum = 0;
     for (auto row = static_cast<int32_t>(split.first(part)); row < end; ++row) {
-      sum += RowLoss(transitions, row, cheapest.row(part), targets.row(part));
+      sum += RowLoss(transitions, objective, row, cheapest.row(part), targets.row(part));
     }
     losses[part] = sum;
   });
