@@ -100,6 +100,7 @@ void Run(int threads) {
   const auto measure = [&](const char* name, int doc_size, int batch_docs, bool train) {
     std::vector<Doc> docs(kWordsPerRound / doc_size);
     std::vector<const Doc*> refs;
+    refs.reserve(docs.size());
     for (Doc& doc : docs) refs.push_back(&(doc = MakeDoc(doc_size, Random(refs.size()))));
     double best = HUGE_VAL;
     for (int round = 0; round < kRounds; ++round) {
