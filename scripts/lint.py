@@ -19,12 +19,7 @@ SOURCE_FOLDERS = ["base", "examples", "lib", "scripts", "server", "tests", "work
 # Holds an empty file for each set of inputs that clang-tidy has passed.
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "peertrain" / "lint"
 # The compile commands are GCC's, and its warnings are the build's business.
-TIDY = [
-    "clang-tidy",
-    "--quiet",
-    "--extra-arg=-Wno-unknown-warning-option",
-    "--extra-arg=-Wno-error",
-]
+TIDY = ["clang-tidy", "--quiet", "--extra-arg=-Wno-error"]
 
 
 def sources(*suffixes: str) -> list[Path]:

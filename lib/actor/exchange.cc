@@ -1,6 +1,7 @@
 #include "actor/exchange.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "base/status.h"
@@ -10,6 +11,8 @@ namespace {
 
 // A closed connection says who is gone. The coordinator, given a moment, says why.
 constexpr std::chrono::seconds kWaitForCause{2};
+// Most waits for a version are shorter than this, and a core that sleeps is slow to wake.
+constexpr std::chrono::milliseconds kSpinTime{3};
 
 }  // namespace
 
@@ -55,6 +58,7 @@ void Exchange::Receive(std::vector<Message> messages) {
   for (Message& message : messages) failure_.Update(node_->Receive(std::move(message)));
   Flush(lock, Urgency::kNow);
   const bool wake = node_->ready() || !failure_.ok() || !node_->owner().halted().ok();
+  if (wake) wait_over_ = true;
   lock.unlock();
   if (wake) changed_.notify_all();
 }
@@ -72,8 +76,17 @@ void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
   } while (!disconnecting_ && node_->DeliverOwn());
 }
 
+void Exchange::Spin(std::unique_lock<std::mutex>& lock) {
+  wait_over_ = false;
+  lock.unlock();
+  const auto end = std::chrono::steady_clock::now() + kSpinTime;
+  while (!wait_over_ && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+  lock.lock();
+}
+
 absl::Status Exchange::BeginWhenReady() {
   std::unique_lock lock(mutex_);
+  if (!node_->ready()) Spin(lock);
   const absl::Status& halted = node_->owner().halted();
   const absl::Status waited = Wait(
       lock, timeout_, [&] { return node_->ready() || !halted.ok(); },

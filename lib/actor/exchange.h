@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <functional>
@@ -50,11 +51,15 @@ class Exchange {
   void Receive(std::vector<Message> messages);
   void Lose(int rank, const absl::Status& cause);
   void Flush(std::unique_lock<std::mutex>& lock, Urgency urgency);
+  void Spin(std::unique_lock<std::mutex>& lock);
   absl::Status Wait(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds timeout,
                     const std::function<bool()>& done, const std::function<std::string()>& awaited);
 
   const std::chrono::milliseconds timeout_;
   std::unique_ptr<Transport> transport_;
+
+  // Raised when a message ends a wait, for the thread that spins without the lock.
+  std::atomic<bool> wait_over_ = false;
 
   // Guards what follows.
   mutable std::mutex mutex_;

@@ -65,15 +65,19 @@ std::string UnescapeMountField(const std::string& field) {
   return absl::StrReplaceAll(field, {{"\\040", " "}, {"\\011", "\t"}, {"\\134", "\\"}});
 }
 
-int CoresInAffinityMask() {
+}  // namespace
+
+std::vector<int> AffinityMask() {
   // The kernel refuses a mask shorter than its own, and one cpu_set_t holds only 1024 cores.
   std::vector<cpu_set_t> mask(64);
   const size_t bytes = mask.size() * sizeof(cpu_set_t);
-  if (sched_getaffinity(0, bytes, mask.data()) != 0) return 1;
-  return CPU_COUNT_S(bytes, mask.data());
+  std::vector<int> cores;
+  if (sched_getaffinity(0, bytes, mask.data()) != 0) return cores;
+  for (int core = 0; core < 8 * bytes; ++core) {
+    if (CPU_ISSET_S(core, bytes, mask.data())) cores.push_back(core);
+  }
+  return cores;
 }
-
-}  // namespace
 
 std::optional<double> CgroupCpuQuota(const std::string& root) {
   std::optional<double> tightest;
@@ -101,7 +105,7 @@ std::optional<double> CgroupCpuQuota(const std::string& root) {
 }
 
 int UsableCores() {
-  const double cores = CoresInAffinityMask();
+  const auto cores = static_cast<double>(AffinityMask().size());
   // Rounded down: a thread that is throttled holds up all the others.
   return std::max(1, static_cast<int>(std::min(cores, CgroupCpuQuota("").value_or(cores))));
 }

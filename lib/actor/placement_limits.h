@@ -2,12 +2,16 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace peertrain {
 
 // Beyond these, a number is taken for a typing mistake.
 inline constexpr int kMaxWorkers = 4096;
 inline constexpr int kMaxThreads = 4096;
+
+// The cores that this process may run on; empty when that cannot be found out.
+std::vector<int> AffinityMask();
 
 // The tightest CPU quota, in cores, on this process's cgroup (v1 or v2) and its parents, if there
 // is one. /proc and the cgroup mounts are looked for under `root`, which is empty outside tests.

@@ -42,8 +42,8 @@ bool OpenPipe(Descriptor& reading, Descriptor& writing) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Keeper>> Keeper::Fork(const std::vector<std::string>& command,
-                                                     int workers) {
+absl::StatusOr<std::unique_ptr<Keeper>> Keeper::Fork(const Plan& plan) {
+  const int workers = plan.workers;
   AllowEnoughDescriptors(workers);
   std::vector<OutputPipes> reading(workers), writing(workers);
   for (int rank = 0; rank < workers; ++rank) {
@@ -63,7 +63,7 @@ absl::StatusOr<std::unique_ptr<Keeper>> Keeper::Fork(const std::vector<std::stri
   if (pid == 0) {
     ours.Close();
     reading.clear();
-    RunKeeper(command, std::move(theirs), std::move(writing));
+    RunKeeper(plan, std::move(theirs), std::move(writing));
     _exit(0);
   }
   return std::unique_ptr<Keeper>(new Keeper(pid, std::move(ours), std::move(reading)));

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "launch/descriptor.h"
+#include "launch/plan.h"
 
 namespace peertrain::server {
 
@@ -35,8 +36,7 @@ class Keeper {
  public:
   // Forks, so the process must not have threads yet. The workers will inherit the environment as it
   // is now. Rank 0 gets stdin.
-  static absl::StatusOr<std::unique_ptr<Keeper>> Fork(const std::vector<std::string>& command,
-                                                      int workers);
+  static absl::StatusOr<std::unique_ptr<Keeper>> Fork(const Plan& plan);
 
   // By rank. They do not block.
   std::vector<OutputPipes> TakeOutputPipes() { return std::move(pipes_); }

@@ -14,6 +14,7 @@
 #include <map>
 
 #include "absl/strings/numbers.h"
+#include "launch/binding.h"
 
 namespace peertrain::server {
 namespace {
@@ -29,8 +30,7 @@ std::vector<pid_t> Children() {
 }
 
 // In the forked child. Returns the errno when the program cannot be run.
-int BecomeWorker(std::vector<std::string> command, int rank, const OutputPipes& pipes,
-                 pid_t keeper) {
+int BecomeWorker(const Plan& plan, int rank, const OutputPipes& pipes, pid_t keeper) {
   // A group of its own, so that a script's `kill 0` stays within one worker.
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -39,12 +39,14 @@ int BecomeWorker(std::vector<std::string> command, int rank, const OutputPipes& 
   dup2(pipes.out.get(), STDOUT_FILENO);
   dup2(pipes.err.get(), STDERR_FILENO);
   setenv("PEERTRAIN_RANK", std::to_string(rank).c_str(), /*replace=*/1);
+  if (!plan.cores.empty()) BindTo(plan.cores[rank]);
 
   std::signal(SIGPIPE, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
 
+  std::vector<std::string> command = plan.command;
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());
@@ -57,7 +59,7 @@ class Workers {
  public:
   explicit Workers(int socket) : socket_(socket) {}
 
-  bool Start(const std::vector<std::string>& command, int rank, const OutputPipes& pipes) {
+  bool Start(const Plan& plan, int rank, const OutputPipes& pipes) {
     // A successful exec closes this pipe; a failed one writes its errno to it.
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) return FailToStart(rank, errno);
@@ -67,7 +69,7 @@ class Workers {
     if (pid < 0) return FailToStart(rank, errno);
     int error = 0;
     if (pid == 0) {
-      error = BecomeWorker(command, rank, pipes, keeper);
+      error = BecomeWorker(plan, rank, pipes, keeper);
       _exit(write(writing.get(), &error, sizeof error) == sizeof error ? 126 : 127);
     }
     writing.Close();
@@ -121,8 +123,7 @@ std::vector<pid_t> AllProcesses() {
   return processes;
 }
 
-void RunKeeper(const std::vector<std::string>& command, Descriptor socket,
-               std::vector<OutputPipes> pipes) {
+void RunKeeper(const Plan& plan, Descriptor socket, std::vector<OutputPipes> pipes) {
   sigset_t signals;
   sigfillset(&signals);
   sigprocmask(SIG_SETMASK, &signals, nullptr);
@@ -139,7 +140,7 @@ void RunKeeper(const std::vector<std::string>& command, Descriptor socket,
   setenv("PEERTRAIN_COORDINATOR", coordinator, /*replace=*/1);
   Workers workers(socket.get());
   for (int rank = 0; rank < pipes.size(); ++rank) {
-    if (!workers.Start(command, rank, pipes[rank])) break;
+    if (!workers.Start(plan, rank, pipes[rank])) break;
   }
   pipes.clear();
 

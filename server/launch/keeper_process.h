@@ -2,7 +2,6 @@
 
 #include <sys/types.h>
 
-#include <string>
 #include <vector>
 
 #include "launch/keeper.h"
@@ -12,8 +11,7 @@ namespace peertrain::server {
 // The keeper's side of keeper.h. From `socket` it reads the coordinator's address and then signal
 // numbers, and to it it writes each WorkerEnd. `pipes` are the ends to write to. Returns when no
 // descendant is left.
-void RunKeeper(const std::vector<std::string>& command, Descriptor socket,
-               std::vector<OutputPipes> pipes);
+void RunKeeper(const Plan& plan, Descriptor socket, std::vector<OutputPipes> pipes);
 
 // Every process that /proc lists.
 std::vector<pid_t> AllProcesses();

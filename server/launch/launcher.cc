@@ -67,7 +67,7 @@ absl::StatusOr<int> Launch(const Plan& plan) {
   SetWorkersEnvironment(plan);
   ASSIGN_OR_RETURN(const Descriptor signals, CatchSignals());
   // In this order: gRPC starts threads, after which a fork without exec is unsafe.
-  ASSIGN_OR_RETURN(const auto keeper, Keeper::Fork(plan.command, plan.workers));
+  ASSIGN_OR_RETURN(const auto keeper, Keeper::Fork(plan));
   ASSIGN_OR_RETURN(const auto coordinator, CoordinatorServer::Start({.workers = plan.workers}));
   keeper->StartWorkers(coordinator->address());
   return Supervise(plan, *keeper, *coordinator, signals.get());

@@ -15,6 +15,7 @@
 #include "absl/strings/numbers.h"
 #include "actor/placement_limits.h"
 #include "base/status.h"
+#include "launch/binding.h"
 #include "peertrain/placement.h"
 
 namespace peertrain::server {
@@ -106,6 +107,8 @@ absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_pat
   app.add_option("-w,--workers,--n-workers", workers, "How many workers to start")->type_name("N");
   app.add_option("--threads", threads, "Threads per worker; by default an equal share of the cores")
       ->type_name("T");
+  bool no_bind = false;
+  app.add_flag("--no-bind", no_bind, "Do not give each worker cores of its own");
   app.add_option("--hosts", hosts)->group("");
   app.add_option("--gpus", gpus)->group("");
 
@@ -135,6 +138,7 @@ absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_pat
   Plan plan;
   ASSIGN_OR_RETURN(plan.workers, Count("--workers", *workers, kMaxWorkers));
   ASSIGN_OR_RETURN(plan.threads, Threads(threads, plan.workers));
+  if (!no_bind) plan.cores = ShareCores(AffinityMask(), plan.workers, plan.threads);
   if (rest == arguments.end()) {
     plan.self_check = true;
     plan.command = {own_path, kSelfCheckWorkerFlag};

@@ -61,33 +61,53 @@ def whole_command_row(name: str, run: Result) -> list[str]:
     ]
 
 
+def unconnected_pair(job: Job, cores: list[int]) -> Result:
+    """Two jobs of one worker at once, at the slower one's pace: what a free exchange would give."""
+    with ThreadPoolExecutor() as pool:
+        runs = pool.map(lambda core: train_peertrain(job, [core]), cores)
+    slower = min(runs, key=lambda run: run.words_per_second)
+    return replace(slower, words_per_second=2 * slower.words_per_second)
+
+
+def compare_speeds(name: str, job: Job, filled: Path, cores: list[int], repeats: int) -> Result:
+    """Prints the job's table, and returns its median run on two workers."""
+    note(f"speed: {name}")
+    spacy = spacy_at_its_fastest(replace(job, config=filled).changed(SHORT_EVALUATION), cores[:1])
+    # In turns, and on either core, so that a slow minute or core counts against all alike.
+    one, two, sockets, pair = [], [], [], []
+    for repeat in range(repeats):
+        one.append(train_peertrain(job, [cores[repeat % 2]]))
+        two.append(train_peertrain(job, cores))
+        sockets.append(train_peertrain(job, cores, shared_memory=False))
+        pair.append(unconnected_pair(job, cores))
+
+    def row(title: str, runs: list[Result]) -> list[str]:
+        speed = median_run(runs).words_per_second
+        ratios = [speed / other.words_per_second for other in (spacy, median_run(one))]
+        return [title, describe_speed(runs), *(f"{ratio:.2f}×" for ratio in ratios)]
+
+    print_table(
+        [name, "words/s", "against spaCy", "against 1 worker"],
+        [
+            ["spaCy, 1 core", f"{spacy.words_per_second:,.0f}", "", ""],
+            row("1 worker, 1 core", one),
+            row("2 workers", two),
+            row("2 workers, `PEERTRAIN_SHARED_MEMORY=0`", sockets),
+            row("2 unconnected workers", pair),
+        ],
+    )
+    return median_run(two)
+
+
 def measure_speed(reference: Job, cores: list[int], repeats: int, scratch: Path) -> None:
     filled = scratch / "filled.cfg"
     fill_config(reference.config, filled, cores)
     # Fills the cache of tokenizer rules, as a user's first run does.
     train_peertrain(reference.changed({"training.max_steps": 1}), cores)
 
-    rows = []
-    whole_commands = []
-    for name, job in [("reference", reference), ("1000 words", reference.changed(LARGE_BATCHES))]:
-        note(f"speed: {name}")
-        spacy_job = replace(job, config=filled).changed(SHORT_EVALUATION)
-        spacy = spacy_at_its_fastest(spacy_job, cores[:1]).words_per_second
-        ones, twos = [], []
-        for _ in range(repeats):
-            ones.append(train_peertrain(job, cores[:1]))
-            twos.append(train_peertrain(job, cores))
-        one, two = median_run(ones), median_run(twos)
-        rows.append([name, f"{spacy:,.0f}"])
-        rows[-1] += [describe_speed(ones), f"{one.words_per_second / spacy:.2f}x"]
-        rows[-1] += [describe_speed(twos), f"{two.words_per_second / one.words_per_second:.2f}x"]
-        whole_commands.append(two)
-    print_table(
-        ["batches", "spaCy, 1 core", "1 worker", "against spaCy", "2 workers", "against 1"], rows
-    )
-
+    ours = compare_speeds("reference.cfg", reference, filled, cores, repeats)
+    compare_speeds("1000-word batches", reference.changed(LARGE_BATCHES), filled, cores, repeats)
     note("the whole command")
-    ours = whole_commands[0]
     theirs = spacy_at_its_fastest(replace(reference, config=filled), cores)
     print_table(
         ["on 2 cores", "seconds", "words", "evaluations", "best F", "first batch, s", "peak MB"],
@@ -126,7 +146,7 @@ def measure_quality(reference: Job, cores: list[int]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--only", choices=["speed", "quality"])
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each peertrain speed job")
+    parser.add_argument("--repeats", type=int, default=5, help="runs of each peertrain speed job")
     parser.add_argument(
         "--shared",
         type=Path,

@@ -58,12 +58,16 @@ def run(command: list[str | Path], cores: list[int], env: dict[str, str] | None 
     return seconds
 
 
-def train_peertrain(job: Job, cores: list[int]) -> Result:
+def train_peertrain(job: Job, cores: list[int], shared_memory: bool = True) -> Result:
     """Trains with one worker for each core, on spaCy's tokenizer rules."""
     with tempfile.TemporaryDirectory() as scratch:
         command: list[str | Path] = [BIN / "peertrain-launch", "--workers", str(len(cores))]
         command += [job.config, "--output", scratch, *job.arguments()]
-        seconds = run(command, cores, os.environ | {"PEERTRAIN_PYTHON": sys.executable})
+        env = {
+            "PEERTRAIN_PYTHON": sys.executable,
+            "PEERTRAIN_SHARED_MEMORY": str(int(shared_memory)),
+        }
+        seconds = run(command, cores, os.environ | env)
         summary = json.loads((Path(scratch) / "summary.json").read_text())
     # Whatever the worker's own clock missed, the launcher's start included, counts against it.
     outside_worker = max(0.0, seconds - summary["seconds"])

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from launch_support import PATIENCE, Launcher
@@ -44,6 +45,27 @@ def test_threads_follow_the_affinity_mask_unless_given(launcher, options, env, e
         "-w1", *options, "--", *command, env=env, preexec_fn=lambda: os.sched_setaffinity(0, {core})
     )
     assert result.stdout == f"[0] {expected}\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "bound"),
+    [
+        (["-w2"], True),
+        (["-w2", "--no-bind"], False),
+        (["-w3"], False),
+        (["-w2", "--threads", 2], False),
+    ],
+)
+def test_workers_that_fill_the_cores_are_bound_to_their_own(launcher, options, bound):
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    if len(cores) < 2:
+        pytest.skip("needs 2 cores")
+    command = [sys.executable, "-c", "import os; print(sorted(os.sched_getaffinity(0)))"]
+    result = launcher.run(
+        *options, "--", *command, preexec_fn=lambda: os.sched_setaffinity(0, cores)
+    )
+    masks = [line.split(" ", 1)[1] for line in sorted(result.stdout.splitlines())]
+    assert masks[:2] == [str([core] if bound else cores) for core in cores]
 
 
 def test_only_rank_0_reads_stdin(launcher):
