@@ -42,16 +42,15 @@ absl::Status Inbox::Add(int from, Gradient gradient, int64_t summed) {
     return absl::OkStatus();
   }
 
-  const bool own = from == context_.layout.rank;
-  if (!own && !held.buffer) held.buffer = TakeBuffer();
   PayloadReader reader(gradient.payload, context_.device);
-  for (size_t i = 0; i < gradient.pieces.size(); ++i) {
-    Piece& piece = gradient.pieces[i];
+  for (Piece& piece : gradient.pieces) {
     const Chunk& chunk = plan.chunks()[piece.chunk];
     HeldPiece& target = held.pieces[chunk.slot];
-    if (own) {
-      target.values = reinterpret_cast<const float*>(gradient.payload.parts[i].data());
+    if (gradient.payload.readable_in_place) {
+      target.values = reader.View(PieceSize(plan, piece));
+      target.storage = gradient.payload.storage;
     } else {
+      if (!held.buffer) held.buffer = TakeBuffer();
       float* copy = held.buffer.get() + chunk.shard_offset;
       reader.Read(PieceSize(plan, piece), copy);
       target.values = copy;

@@ -37,6 +37,8 @@ class Inbox {
  private:
   struct HeldPiece {
     const float* values = nullptr;
+    // Keeps values that are read where they arrived.
+    std::shared_ptr<const void> storage;
     std::vector<uint32_t> rows;
   };
   struct HeldBatch {
@@ -44,7 +46,7 @@ class Inbox {
     std::vector<HeldPiece> pieces;
     uint32_t piece_count = 0;
     std::optional<Seal> seal;
-    // Copies of another worker's pieces. This worker's own are read where they lie.
+    // Copies of the pieces that cannot be read where they arrived.
     DeviceFloats buffer;
   };
 

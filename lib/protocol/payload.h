@@ -16,6 +16,8 @@ struct Payload {
   // Keeps alive the parts that are not a tensor's own memory. A tensor's memory needs no keeping:
   // the protocol leaves it unchanged until the receiver has shown that it has the message.
   std::shared_ptr<const void> storage;
+  // Whether kernels can read it where it lies: it is aligned, and no piece spans two parts.
+  bool readable_in_place = false;
 
   void Append(const float* values, int64_t count) {
     parts.push_back(std::as_bytes(std::span(values, count)));
@@ -23,15 +25,19 @@ struct Payload {
   int64_t bytes() const;
 };
 
-// Copies a payload out, front to back.
+// Goes through a payload, front to back.
 class PayloadReader {
  public:
   PayloadReader(const Payload& payload, Device& device) : payload_(payload), device_(device) {}
 
-  // Requires that `count` floats are left.
+  // Both require that `count` floats are left, and View that the payload is readable in place.
   void Read(int64_t count, float* to);
+  const float* View(int64_t count);
 
  private:
+  // At least one byte and at most `most`.
+  std::span<const std::byte> Take(size_t most);
+
   const Payload& payload_;
   Device& device_;
   size_t next_part_ = 0;

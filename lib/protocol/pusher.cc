@@ -120,6 +120,7 @@ void Pusher::Dispatch(int owner) {
   if (route.filling.pieces.empty()) return;
   route.filling.batch = seal_.batch;
   route.filling.version = seal_.version;
+  route.filling.payload.readable_in_place = true;
   route.awaiting_credit.push_back(std::exchange(route.filling, {}));
   route.filling_size = 0;
   SendWhatHasCredit(owner);

@@ -116,7 +116,9 @@ absl::StatusOr<Payload> ArenaReader::Borrow(uint64_t offset, uint64_t bytes) {
                                          [mapping = shared_from_this()](std::byte* start) {
                                            InUse(start).store(0, std::memory_order_release);
                                          });
-  return Payload{.parts = {memory_.subspan(offset + kLine, bytes)}, .storage = block};
+  return Payload{.parts = {memory_.subspan(offset + kLine, bytes)},
+                 .storage = block,
+                 .readable_in_place = true};
 }
 
 }  // namespace peertrain
