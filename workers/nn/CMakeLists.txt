@@ -1,3 +1,4 @@
+# Only to keep oneDNN on the calling thread.
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 # Debian's CMake package for oneDNN demands OpenCL's headers, which nothing here uses.
 find_path(PEERTRAIN_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
@@ -8,7 +9,7 @@ peertrain_library(trainer_nn FOLDERS . PUBLIC trainer_schema peertrain_core)
 
 peertrain_library(trainer_nn_cpu FOLDERS cpu
   PUBLIC trainer_nn absl::function_ref
-  PRIVATE hwy::hwy Eigen3::Eigen OpenMP::OpenMP_CXX ${PEERTRAIN_DNNL_LIBRARY})
+  PRIVATE hwy::hwy Eigen3::Eigen Threads::Threads OpenMP::OpenMP_CXX ${PEERTRAIN_DNNL_LIBRARY})
 target_include_directories(trainer_nn_cpu SYSTEM PRIVATE ${PEERTRAIN_DNNL_INCLUDE_DIR})
 # The kernels keep vectors in arrays, which takes vectors of a known size.
 target_compile_definitions(trainer_nn_cpu PRIVATE EIGEN_DONT_PARALLELIZE

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 
 #include "absl/functional/function_ref.h"
 
@@ -19,10 +20,11 @@ struct Split {
   int64_t count(int64_t part) const { return first(part + 1) - first(part); }
 };
 
-// Runs tasks on OpenMP's threads, with denormals flushed to zero. A team of one starts no thread.
+// Runs tasks on several threads, with denormals flushed to zero. A team of one starts no thread.
 class ThreadTeam {
  public:
-  explicit ThreadTeam(int threads) : threads_(threads) {}
+  explicit ThreadTeam(int threads);
+  ~ThreadTeam();
 
   int threads() const { return threads_; }
 
@@ -31,7 +33,7 @@ class ThreadTeam {
     return {size, std::min<int64_t>(threads_, (size + grain - 1) / grain), grain};
   }
 
-  // Calls task(0) to task(tasks − 1), and waits for them.
+  // Calls task(0) to task(tasks − 1), and waits for them. One caller at a time.
   void Run(int64_t tasks, absl::FunctionRef<void(int64_t)> task) const;
 
   // Calls task(first, count) for each part of Share(size, grain).
@@ -42,7 +44,10 @@ class ThreadTeam {
   }
 
  private:
+  class Helpers;
+
   int threads_;
+  std::unique_ptr<Helpers> helpers_;
 };
 
 }  // namespace peertrain::trainer
