@@ -1,6 +1,8 @@
 """`peertrain evaluate` and `peertrain predict` on a model that peertrain trained."""
 
 import json
+import os
+import shutil
 
 import pytest
 from train_support import Peertrain, assert_refused, succeeded
@@ -59,3 +61,28 @@ def test_bad_input(job, model, sample, tmp_path):
     assert not output.exists()
     output.write_text('{"text": "mine"}\n')
     assert_refused(job.run("predict", model, output, "--output", output), "replace the input")
+
+
+def test_an_output_never_replaces_a_corpus(job, model, sample, tmp_path):
+    gold = tmp_path / "corpus" / "part" / "gold.spacy"
+    gold.parent.mkdir(parents=True)
+    shutil.copy(sample / "dev.spacy", gold)
+    assert_refused(job.run("predict", model, tmp_path / "corpus", "-o", gold), "among the inputs")
+    assert_refused(job.run("evaluate", model, sample / "dev.spacy", "-o", gold), "scores are JSON")
+    assert gold.read_bytes() == (sample / "dev.spacy").read_bytes()
+
+
+def test_an_output_that_is_a_link_or_a_pipe_stays_one(job, model, sample, tmp_path):
+    target, link, pipe = tmp_path / "target.json", tmp_path / "link.json", tmp_path / "pipe"
+    target.touch(mode=0o600)
+    link.symlink_to(target)
+    succeeded(job.run("evaluate", model, sample / "dev.spacy", "-o", link))
+    assert link.is_symlink()
+    assert "ents_f" in json.loads(target.read_text())
+    assert target.stat().st_mode & 0o777 == 0o600
+
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        succeeded(job.run("evaluate", model, sample / "dev.spacy", "-o", pipe))
+        assert "ents_f" in json.load(reader)
+    assert pipe.is_fifo()

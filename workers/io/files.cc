@@ -131,10 +131,18 @@ absl::StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(const std::string
     return BadInput("cannot write ", path, ": it is a folder. Name a file.");
   }
   std::unique_ptr<AtomicFile> self(new AtomicFile);
-  self->path_ = path;
-  self->draft_path_ = Beside(path, absl::StrCat(".", absl::Hex(std::random_device()())));
+  const fs::file_status existing = fs::status(path, ignored);
+  if (fs::exists(existing) && !fs::is_regular_file(existing)) {
+    self->path_ = path;
+    self->file_.reset(std::fopen(path.c_str(), "wbe"));
+    if (!self->file_) return BadInput("cannot write ", path, ": ", ErrnoText(), ". Name a file.");
+    return self;
+  }
+  const fs::path linked = fs::is_symlink(path, ignored) ? fs::canonical(path, ignored) : fs::path();
+  self->path_ = linked.empty() ? path : linked.string();
+  self->draft_path_ = Beside(self->path_, absl::StrCat(".", absl::Hex(std::random_device()())));
   // A draft without a name vanishes even if we are killed.
-  int fd = open(FolderOf(path).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  int fd = open(FolderOf(self->path_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
   if (fd >= 0 && access(DescriptorPath(fd).c_str(), F_OK) != 0) close(std::exchange(fd, -1));
   if (fd < 0) {
     fd = open(self->draft_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
@@ -147,6 +155,7 @@ absl::StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(const std::string
     return BadInput("cannot write ", path, ": ", cause,
                     ". Choose a folder that exists and that you can write to.");
   }
+  if (fs::exists(existing)) fchmod(fd, static_cast<mode_t>(existing.permissions()));
   return self;
 }
 
@@ -159,6 +168,8 @@ absl::Status AtomicFile::Append(std::string_view bytes) {
 }
 
 absl::Status AtomicFile::Commit() {
+  if (draft_path_.empty())
+    return std::fflush(file_.get()) == 0 ? absl::OkStatus() : WriteError(path_);
   if (!Flush(file_.get())) return WriteError(path_);
   if (!draft_has_name_) {
     const std::string draft = DescriptorPath(fileno(file_.get()));

@@ -29,7 +29,8 @@ std::string Quoted(std::string_view text);
 // ".jsonl" for "a.JSONL".
 std::string LowerExtension(const std::string& path);
 
-// A file that takes its path only on Commit, and otherwise leaves nothing behind.
+// A file that takes its path only on Commit, and otherwise leaves nothing behind. A link is
+// followed, a replaced file keeps its mode, and a pipe or device is simply written to.
 class AtomicFile {
  public:
   // A path that cannot be created is bad input; later failures, such as a full disk, are not.
@@ -45,6 +46,7 @@ class AtomicFile {
   AtomicFile() = default;
 
   std::string path_;
+  // Empty for a pipe or device.
   std::string draft_path_;
   bool draft_has_name_ = false;
   File file_;

@@ -21,8 +21,21 @@ constexpr int64_t kChunkWords = 100'000;
 
 absl::Status CheckKeepsInput(const InferenceOptions& options) {
   std::error_code absent;
-  if (!std::filesystem::equivalent(options.input, options.output, absent)) return absl::OkStatus();
-  return BadInput("--output ", options.output, " would replace the input: name another file");
+  if (std::filesystem::equivalent(options.input, options.output, absent)) {
+    return BadInput("--output ", options.output, " would replace the input: name another file");
+  }
+  // A folder's .spacy files are its documents, at any depth.
+  if (LowerExtension(options.output) != ".spacy") return absl::OkStatus();
+  std::filesystem::path folder =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(options.output, absent), absent);
+  while (folder.has_relative_path()) {
+    folder = folder.parent_path();
+    if (std::filesystem::equivalent(options.input, folder, absent)) {
+      return BadInput("--output ", options.output, " lies among the inputs in ", options.input,
+                      ": name a file outside that folder");
+    }
+  }
+  return absl::OkStatus();
 }
 
 // Empty at the input's end.
@@ -41,6 +54,10 @@ absl::StatusOr<std::vector<TokenizedText>> ReadChunk(TextReader& reader) {
 
 absl::Status Evaluate(const InferenceOptions& options) {
   RETURN_IF_ERROR(CheckKeepsInput(options));
+  if (LowerExtension(options.output) == ".spacy") {
+    return BadInput("--output ", options.output,
+                    " is named as a corpus, but scores are JSON: name a .json file");
+  }
   ASSIGN_OR_RETURN(Predictor predictor, Predictor::Load(options.model, options.threads));
   std::unique_ptr<AtomicFile> scores_file;
   if (!options.output.empty()) {

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <utility>
 
 #include "base/status.h"
 
@@ -54,7 +55,12 @@ absl::StatusOr<std::unique_ptr<OutputFolder>> OutputFolder::Open(const std::stri
   return folder;
 }
 
-absl::Status OutputFolder::Begin() {
+bool OutputFolder::HoldsEarlierJob() const {
+  std::error_code ignored;
+  return fs::exists(path_ + kBest, ignored) || fs::exists(path_ + kLast, ignored);
+}
+
+absl::Status OutputFolder::ClearEarlierRecords() {
   if (ftruncate(fileno(metrics_.get()), 0) != 0) return WriteError(path_ + kMetrics);
   if (unlink((path_ + kSummary).c_str()) != 0 && errno != ENOENT) {
     return WriteError(path_ + kSummary);
@@ -64,6 +70,7 @@ absl::Status OutputFolder::Begin() {
 
 absl::Status OutputFolder::Write(const Pipeline& pipeline, bool best,
                                  const std::string& metrics_line) {
+  if (!std::exchange(has_saved_, true)) RETURN_IF_ERROR(ClearEarlierRecords());
   if (best) RETURN_IF_ERROR(WritePipeline(path_ + kBest, pipeline));
   RETURN_IF_ERROR(WritePipeline(path_ + kLast, pipeline));
   if (std::fputs(metrics_line.c_str(), metrics_.get()) < 0 || std::fflush(metrics_.get()) != 0) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
@@ -88,6 +89,11 @@ void PrintUpdates(const Worker& worker, const BatchPlan& plan, double rate_scale
         "multiple of %d keeps all busy",
         quorum, workers - quorum % workers, workers, workers));
   }
+  if (quorum > 1 && plan.batches() && *plan.batches() <= quorum) {
+    PrintWarning(absl::StrCat("the whole job is one update of ",
+                              FormatCount(*plan.batches(), "batch", "batches"),
+                              ": lower --batches-per-update, or train for longer"));
+  }
   if (plan.discarded_docs() > 0) {
     PrintWarning(absl::StrCat("training.batcher.discard_oversize leaves ",
                               FormatCount(plan.discarded_docs(), "document", "documents"),
@@ -95,9 +101,16 @@ void PrintUpdates(const Worker& worker, const BatchPlan& plan, double rate_scale
   }
 }
 
-void PrintSettings(const Config& config, const TrainOptions& options) {
+void PrintSettings(const Config& config, const TrainOptions& options, const OutputFolder* output) {
   for (const std::string& warning : config.warnings) PrintWarning(warning);
-  if (options.output.empty()) PrintWarning("nothing will be saved: give --output DIR to keep it");
+  if (const char* text = std::getenv("SPACY_CONFIG_OVERRIDES"); text != nullptr && *text != '\0') {
+    PrintWarning("SPACY_CONFIG_OVERRIDES is not read: give its overrides on the command line");
+  }
+  if (output == nullptr) {
+    PrintWarning("nothing will be saved: give --output DIR to keep it");
+  } else if (output->HoldsEarlierJob()) {
+    PrintWarning(absl::StrCat("the first evaluation will replace the models in ", options.output));
+  }
   if (options.verbosity == 0) return;
   for (const auto& [path, value] : config.values) {
     PrintLine(absl::StrCat("Setting    ", path, " = ", value));
@@ -149,7 +162,7 @@ absl::Status Train(const TrainOptions& options) {
     PrintWorkers(worker, model);
     PrintData(data, training);
     PrintUpdates(worker, plan, rate_scale);
-    PrintSettings(config, options);
+    PrintSettings(config, options, output.get());
   }
   return RunTrainingLoop({.options = options,
                           .config = config,

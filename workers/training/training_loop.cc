@@ -50,7 +50,6 @@ class TrainingLoop : private TrainingParts {
                            std::ssize(worker.workers()))) {}
 
   absl::Status Run() {
-    if (output != nullptr) RETURN_IF_ERROR(output->Begin());
     if (worker.rank() == 0) table_.emplace(plan.batches(), training_.patience > 0);
     resumed_at_ = ProcessSeconds();
     absl::Status status = worker.Run({.compute = [this](Batch& batch) { return Compute(batch); },
