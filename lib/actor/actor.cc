@@ -79,6 +79,7 @@ absl::Status Actor::Connect(const Model& model, const UpdateRule& rule, const Jo
                           .workers = placement.workers,
                           .facts = JobFacts(model, rule, layout_, options.seed)};
   application.facts["the device's arithmetic"] = device_->arithmetic();
+  application.facts["the threads per worker"] = absl::StrCat(placement.threads);
   ASSIGN_OR_RETURN(const Membership membership,
                    coordinator_->Join(application, options.join_timeout));
   layout_.job = membership.job;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "transport/wait_awake.h"
 
 namespace peertrain {
 namespace {
@@ -101,7 +102,7 @@ absl::Status Exchange::Wait(std::unique_lock<std::mutex>& lock, std::chrono::mil
                             const std::function<bool()>& done,
                             const std::function<std::string()>& awaited) {
   const auto settled = [&] { return done() || !failure_.ok(); };
-  changed_.wait_for(lock, timeout, [&] { return settled() || !lost_peer_.ok(); });
+  WaitAwake(changed_, lock, timeout, [&] { return settled() || !lost_peer_.ok(); });
   if (!lost_peer_.ok()) changed_.wait_for(lock, kWaitForCause, settled);
   if (settled()) return failure_;
   RETURN_IF_ERROR(lost_peer_);

@@ -32,7 +32,7 @@ absl::Status ValidateParam(const ParamSpec& param) {
 }
 
 absl::Status CheckRange(const char* name, int64_t value, int64_t least,
-                        int64_t most = kUnlimitedBatches) {
+                        int64_t most = std::numeric_limits<int64_t>::max()) {
   if (value < least) return BadInput(name, " is ", value, "; it must be at least ", least);
   if (value > most) return BadInput(name, " is ", value, "; it must be at most ", most);
   return absl::OkStatus();
@@ -53,16 +53,13 @@ absl::Status ValidateModel(const Model& model) {
 }
 
 absl::StatusOr<JobLayout> LayOutJob(const JobOptions& options, const Placement& placement) {
-  // Deadlines further off overflow the clocks that they are added to.
-  constexpr int64_t kLongestWait = std::chrono::milliseconds(std::chrono::years(100)).count();
-  RETURN_IF_ERROR(CheckRange("JobOptions::batches", options.batches, 1));
+  RETURN_IF_ERROR(CheckRange("JobOptions::batches", options.batches, 1, kUnlimitedBatches));
   RETURN_IF_ERROR(CheckRange("JobOptions::batches_per_update", options.batches_per_update, 0));
-  RETURN_IF_ERROR(CheckRange("JobOptions::pause_every", options.pause_every, 0));
+  RETURN_IF_ERROR(CheckRange("JobOptions::pause_every", options.pause_every, 0, kUnlimitedBatches));
   RETURN_IF_ERROR(CheckRange("JobOptions::max_nonfinite_run", options.max_nonfinite_run, 1));
   RETURN_IF_ERROR(CheckRange("JobOptions::credit", options.credit, 0));
-  RETURN_IF_ERROR(CheckRange("JobOptions::timeout", options.timeout.count(), 1, kLongestWait));
-  RETURN_IF_ERROR(
-      CheckRange("JobOptions::join_timeout", options.join_timeout.count(), 1, kLongestWait));
+  RETURN_IF_ERROR(CheckRange("JobOptions::timeout", options.timeout.count(), 1));
+  RETURN_IF_ERROR(CheckRange("JobOptions::join_timeout", options.join_timeout.count(), 1));
   RETURN_IF_ERROR(CheckRange("Placement::workers", placement.workers, 1));
   RETURN_IF_ERROR(CheckRange("Placement::rank", placement.rank, 0, placement.workers - 1));
   RETURN_IF_ERROR(CheckRange("Placement::threads", placement.threads, 1));

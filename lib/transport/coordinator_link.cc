@@ -3,7 +3,6 @@
 #include <grpcpp/client_context.h>
 #include <grpcpp/completion_queue.h>
 
-#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -16,6 +15,7 @@
 #include "peertrain/v1/coordinator.grpc.pb.h"
 #include "transport/coordinator_wire.h"
 #include "transport/grpc_settings.h"
+#include "transport/wait_awake.h"
 
 namespace peertrain {
 namespace {
@@ -26,8 +26,6 @@ using std::chrono::milliseconds;
 constexpr milliseconds kAnswerTimeout = std::chrono::seconds(5);
 // How late a failure elsewhere may be heard while the caller computes.
 constexpr milliseconds kIdlePollInterval(50);
-// Longer waits would overflow the clock's nanoseconds.
-constexpr milliseconds kLongestWait = std::chrono::hours(24 * 365 * 50);
 
 // The caller's thread queues messages and waits for replies; the link's own thread drives the call,
 // so that a failure is heard while the caller computes.
@@ -104,7 +102,7 @@ class GrpcLink final : public CoordinatorLink {
     asking_ = true;
     changed_.notify_all();
     Send(std::move(request));
-    if (!changed_.wait_for(lock, std::min(timeout, kLongestWait), answered) && connected_) {
+    if (!WaitAwake(changed_, lock, timeout, answered) && connected_) {
       v1::WorkerMessage give_up;
       give_up.mutable_give_up()->set_round(round_);
       Send(std::move(give_up));

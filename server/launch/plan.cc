@@ -58,6 +58,16 @@ absl::StatusOr<int> Count(const char* name, const std::string& text, int most) {
                   most);
 }
 
+// Cores are shared out by the threads, so the launcher must know of the trainer's own flag too.
+std::optional<std::string> TrainersThreads(const Words& arguments) {
+  constexpr char kJoined[] = "--threads=";
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i] == "--threads" && i + 1 < arguments.size()) return arguments[i + 1];
+    if (absl::StartsWith(arguments[i], kJoined)) return arguments[i].substr(std::strlen(kJoined));
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<int> Threads(const std::optional<std::string>& option, int workers) {
   if (option) return Count("--threads", *option, kMaxThreads);
   const char* inherited = std::getenv("PEERTRAIN_THREADS");
@@ -137,8 +147,6 @@ absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_pat
 
   Plan plan;
   ASSIGN_OR_RETURN(plan.workers, Count("--workers", *workers, kMaxWorkers));
-  ASSIGN_OR_RETURN(plan.threads, Threads(threads, plan.workers));
-  if (!no_bind) plan.cores = ShareCores(AffinityMask(), plan.workers, plan.threads);
   if (rest == arguments.end()) {
     plan.self_check = true;
     plan.command = {own_path, kSelfCheckWorkerFlag};
@@ -147,7 +155,15 @@ absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_pat
     if (plan.command.empty()) return BadInput("name the program to run after --");
   } else {
     ASSIGN_OR_RETURN(plan.command, TrainCommand(Words(rest, arguments.end()), own_path));
+    if (const auto trainers = TrainersThreads(plan.command)) {
+      if (threads && threads != trainers) {
+        return BadInput("--threads has one value before the config and another after it: give one");
+      }
+      threads = trainers;
+    }
   }
+  ASSIGN_OR_RETURN(plan.threads, Threads(threads, plan.workers));
+  if (!no_bind) plan.cores = ShareCores(AffinityMask(), plan.workers, plan.threads);
   return plan;
 }
 

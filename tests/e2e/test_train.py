@@ -9,7 +9,7 @@ import shutil
 import subprocess
 
 import pytest
-from train_support import TIMEOUT, Peertrain, environment, run, succeeded
+from train_support import TIMEOUT, Peertrain, assert_refused, environment, run, succeeded
 
 TIMINGS = ("seconds", "words_per_second")
 
@@ -46,9 +46,10 @@ def test_two_workers_learn_and_report(job):
         (1, "cpu", 150),
     ]
     assert all(worker["peak_rss_mb"] > 1 for worker in summary["workers"])
-    for text in ("shard of", "400 documents", "PERSON", "Tokenizer", "by 1.41", "grads used"):
+    for text in ("shard of", "400 documents", "PERSON", "Tokenizer", "by 1.41", "words/s   used"):
         assert text in result.stdout
     assert "\r" not in result.stdout
+    assert all(len(line) < 80 for line in result.stdout.splitlines() if "%" in line)
     assert result.stderr == ""
 
 
@@ -223,6 +224,28 @@ def test_each_warning_comes_once(job):
     for text in ("nothing will be saved", "1 of 2 workers idle", "my.Logger.v1"):
         assert stderr.count(text) == 1
     assert not job.output.exists()
+
+
+def test_a_rerun_warns_and_keeps_the_earlier_job_until_it_has_a_model(job):
+    earlier = job.train(), job.metrics()
+    diverged = job.try_train(
+        "--training.optimizer.learn_rate", 1e30, "--training.eval_frequency", 24
+    )
+    assert diverged.returncode == 1
+    assert "will replace the models" in diverged.stderr
+    assert (job.summary(), job.metrics()) == earlier
+    job.train("--training.max_steps", 5)
+    assert [line["batches"] for line in job.metrics()] == [5]
+
+
+def test_the_launcher_refuses_two_values_of_threads(job, bin_dir):
+    arguments = job.train_arguments("--threads", 2)[1:]
+    result = run([bin_dir / "peertrain-launch", "-w", 2, "--threads", 1, *arguments])
+    assert_refused(result, "--threads")
+
+
+def test_a_language_name_is_no_code(job):
+    assert_refused(job.try_train("--nlp.lang", "english"), "not a language code")
 
 
 def test_verbose_shows_settings_and_labels(job):

@@ -76,6 +76,12 @@ TEST_CASE("Workers that differ are refused, with the difference named") {
        })) {
     CheckBadInput(status, "seed");
   }
+  for (const auto& status : refusals([](JobOptions options) {
+         options.placement->threads = 2;
+         return JoinAndRun(options, {Descend});
+       })) {
+    CheckBadInput(status, "threads per worker");
+  }
 }
 
 TEST_CASE("One worker's error ends the job, and the others learn its rank and cause") {

@@ -46,10 +46,11 @@ absl::StatusOr<ChosenRules> FromPython(const std::string& name, const std::strin
 
 absl::Status CheckLanguage(const std::string& lang) {
   const auto is_code_char = [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-'; };
-  if (lang.empty() || !std::all_of(lang.begin(), lang.end(), is_code_char)) {
+  const std::string base = absl::AsciiStrToLower(lang.substr(0, lang.find_first_of("-_")));
+  // ISO 639's codes have two or three letters.
+  if (base.size() < 2 || base.size() > 3 || !std::all_of(lang.begin(), lang.end(), is_code_char)) {
     return BadInput(Quoted(lang), " is not a language code. Use one such as \"en\".");
   }
-  const std::string base = absl::AsciiStrToLower(lang.substr(0, lang.find('-')));
   const auto refuse = [&](const char* part) {
     return BadInput("spaCy has ", part, " for \"", lang,
                     "\" that peertrain cannot run. Use \"xx\", with text that has spaces between "

@@ -13,7 +13,7 @@ namespace peertrain::trainer {
 namespace {
 
 constexpr double kSecondsBetweenDrawings = 0.1;
-constexpr int kMaxColumns = 90;
+constexpr int kMaxColumns = 75;
 
 // Leaves the cursor at the line's start. The last column stays free, so that nothing wraps.
 void DrawTransient(std::string line, int columns) {
@@ -30,8 +30,9 @@ ProgressTable::ProgressTable(std::optional<int64_t> total_batches, bool may_stop
       columns_(std::min(TerminalColumns(), kMaxColumns)),
       start_(ProcessSeconds()) {
   PrintLine("");
-  PrintLine(absl::StrFormat("%7s %5s %8s %11s %10s %6s %6s %6s %9s %10s", "time", "epoch",
-                            "batches", "words", "loss", "P", "R", "F", "words/s", "grads used"));
+  // With a rank before it, a row fits a terminal of 80 columns.
+  PrintLine(absl::StrFormat("%5s %5s %7s %10s %7s %5s %5s %5s %8s %6s", "time", "epoch", "batches",
+                            "words", "loss", "P", "R", "F", "words/s", "used"));
 }
 
 std::string ProgressTable::Bar(int64_t batches_done, double seconds) const {
@@ -70,7 +71,7 @@ void ProgressTable::AddRow(const Evaluation& evaluation) {
   // Rounded down, so that 100% means all.
   const double used = std::floor(1000.0 * evaluation.grads_used / evaluation.batches) / 10;
   PrintLine(absl::StrFormat(
-      "%7s %5d %8s %11s %10.2f %6.2f %6.2f %6.2f %9s %9.1f%%%s", FormatTime(evaluation.seconds),
+      "%5s %5d %7s %10s %7.1f %5.1f %5.1f %5.1f %8s %5.1f%%%s", FormatTime(evaluation.seconds),
       evaluation.epoch, FormatCount(evaluation.batches), FormatCount(evaluation.words),
       evaluation.loss, 100 * total.precision(), 100 * total.recall(), 100 * total.f_score(),
       FormatCount(evaluation.words_per_second), used, evaluation.best ? " *" : ""));

@@ -12,7 +12,7 @@ struct Placement {
   std::string coordinator;
   int rank = 0;
   int workers = 1;
-  // How many threads this worker should compute on.
+  // How many threads this worker should compute on; the same on every worker.
   int threads = 1;
   // Whether tensors may reach workers on this host through shared memory instead of the socket.
   bool shared_memory = true;

@@ -27,8 +27,8 @@ inline constexpr int64_t kUnlimitedBatches = int64_t{1} << 60;
 struct JobOptions {
   // The job is batches 0 to batches − 1, over all workers. Required.
   int64_t batches = 0;
-  // K, the batches in one update; 0 means the worker count. With the same K, any number of workers
-  // gives the same parameters, bit for bit.
+  // K, the batches in one update; 0 means the worker count. With the same K and the same
+  // arithmetic (build, kind of CPU, threads), any number of workers gives the same bits.
   int batches_per_update = 0;
   // Keys the initial values.
   uint64_t seed = 0;
