@@ -1,9 +1,9 @@
 #include "actor/exchange.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
+#include "base/spin.h"
 #include "base/status.h"
 #include "transport/wait_awake.h"
 
@@ -12,8 +12,6 @@ namespace {
 
 // A closed connection says who is gone. The coordinator, given a moment, says why.
 constexpr std::chrono::seconds kWaitForCause{2};
-// Most waits for a version are shorter than this, and a core that sleeps is slow to wake.
-constexpr std::chrono::milliseconds kSpinTime{3};
 
 }  // namespace
 
@@ -80,8 +78,7 @@ void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
 void Exchange::Spin(std::unique_lock<std::mutex>& lock) {
   wait_over_ = false;
   lock.unlock();
-  const auto end = std::chrono::steady_clock::now() + kSpinTime;
-  while (!wait_over_ && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+  SpinUntil([&] { return wait_over_.load(); });
   lock.lock();
 }
 

@@ -1,21 +1,15 @@
 #include "nn/cpu/thread_team.h"
 
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "base/flush_denormals.h"
+#include "base/spin.h"
 
 namespace peertrain::trainer {
-namespace {
-
-// Longer than the gap between two kernels, or two batches.
-constexpr std::chrono::milliseconds kSpinTime{3};
-
-}  // namespace
 
 // Each round has a seat for every thread. A helper takes its own seat, which keeps its rows in its
 // cache, and the caller takes any that is still empty. So a helper whose core is busy holds nobody
@@ -60,11 +54,10 @@ class ThreadTeam::Helpers {
 
   void Help(int seat) {
     for (uint64_t seen = 0;;) {
-      const auto end = std::chrono::steady_clock::now() + kSpinTime;
-      while (round_ == seen && std::chrono::steady_clock::now() < end) std::this_thread::yield();
-      if (round_ == seen) {
+      const auto has_news = [&] { return round_ != seen; };
+      if (!SpinUntil(has_news)) {
         std::unique_lock lock(mutex_);
-        announced_.wait(lock, [&] { return round_ != seen; });
+        announced_.wait(lock, has_news);
       }
       seen = round_;
       if (closing_) return;
