@@ -9,6 +9,7 @@ set(PEERTRAIN_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,
 
 include(GNUInstallDirs)
 include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(base)

@@ -17,21 +17,23 @@ if(PEERTRAIN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 # No implicit fused multiply-add: a result must not depend on how a loop was split.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
-                    -ffp-contract=off)
+set(cxx_options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict) # GCC 12 reports overlaps that std::string does not have.
+  list(APPEND cxx_options -Wno-restrict) # GCC 12 reports overlaps that std::string does not have.
 endif()
 if(PEERTRAIN_WERROR)
-  add_compile_options(-Werror)
+  list(APPEND cxx_options -Werror)
 endif()
 if(PEERTRAIN_SANITIZE)
-  add_compile_options(-fsanitize=${PEERTRAIN_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
+  list(APPEND cxx_options -fsanitize=${PEERTRAIN_SANITIZE} -fno-sanitize-recover=all
+       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${PEERTRAIN_SANITIZE})
-  # The instrumentation makes GCC see uninitialized values in std::variant that are not there.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # The instrumentation makes GCC see uninitialized values in std::variant that are not there.
+    list(APPEND cxx_options -Wno-maybe-uninitialized)
+  endif()
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 
 # peertrain_library(NAME FOLDERS dir... [PUBLIC target...] [PRIVATE target...])
 # A static library of the .cc files in the folders, except those named *main.cc.

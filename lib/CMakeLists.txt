@@ -13,6 +13,8 @@ target_include_directories(peertrain_core PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(peertrain_core PUBLIC cxx_std_20)
 
+peertrain_cuda_module(peertrain_cuda FOLDER device/cuda INCLUDE . include)
+
 peertrain_library(peertrain_protocol FOLDERS protocol PUBLIC peertrain_core PRIVATE ${internal})
 peertrain_library(peertrain_transport FOLDERS transport
   PUBLIC peertrain_protocol

@@ -9,3 +9,4 @@
 #include "peertrain/random.h"
 #include "peertrain/tensor.h"
 #include "peertrain/worker.h"
+#include "peertrain/worker_device.h"

@@ -16,6 +16,12 @@ struct Placement {
   int threads = 1;
   // Whether tensors may reach workers on this host through shared memory instead of the socket.
   bool shared_memory = true;
+  // Its place among the workers of its host, which picks its GPU.
+  int local_rank = 0;
+  int local_workers = 1;
+  // The GPUs that those workers take in turn: ids such as "0,2,5", or "all", or "none" for the CPU.
+  // Empty means all that there are, if any.
+  std::string gpus;
 
   // Reads PEERTRAIN_COORDINATOR, PEERTRAIN_RANK, PEERTRAIN_WORKERS and PEERTRAIN_THREADS, which
   // peertrain-launch sets, and PEERTRAIN_SHARED_MEMORY (0 or 1). With none of them, the process is

@@ -15,6 +15,7 @@
 #include "peertrain/optimizer.h"
 #include "peertrain/placement.h"
 #include "peertrain/tensor.h"
+#include "peertrain/worker_device.h"
 
 namespace peertrain {
 
@@ -23,7 +24,7 @@ class Actor;
 // For JobOptions::batches: go on until a pause stops the job.
 inline constexpr int64_t kUnlimitedBatches = int64_t{1} << 60;
 
-// All but the last three must be the same on every worker.
+// All but the last four must be the same on every worker.
 struct JobOptions {
   // The job is batches 0 to batches − 1, over all workers. Required.
   int64_t batches = 0;
@@ -47,6 +48,8 @@ struct JobOptions {
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
   // Placement::FromEnvironment() when unset.
   std::optional<Placement> placement;
+  // Where the parameters, the gradients and the optimizer's state lie.
+  WorkerDevice device;
 };
 
 // The whole job so far. It is the same on every worker, and for any number of them.

@@ -1,0 +1,50 @@
+// Loads the modules that hold all CUDA code, so that one build runs with a GPU and without.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+
+namespace peertrain {
+
+// A module and the program that loads it share C++ interfaces, so both must be of one version.
+inline constexpr char kModuleVersion[] = PEERTRAIN_MODULE_VERSION;
+
+// In PEERTRAIN_MODULE_PATH if that is set; else where a build or an installation keeps it, seen
+// from this program; else wherever the dynamic linker looks.
+inline std::string ModulePath(const std::string& file) {
+  if (const char* folder = std::getenv("PEERTRAIN_MODULE_PATH"); folder && *folder != '\0') {
+    return std::filesystem::path(folder) / file;
+  }
+  std::error_code error;
+  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", error);
+  const std::filesystem::path beside = program.parent_path().parent_path() / "lib/peertrain" / file;
+  return std::filesystem::exists(beside, error) ? beside.string() : file;
+}
+
+// The function that `file` exports with PEERTRAIN_MODULE_ENTRY, or null and the `problem`. The
+// module stays loaded.
+template <typename Function>
+Function* LoadModule(const std::string& file, std::string& problem) {
+  const std::string path = ModulePath(file);
+  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (module == nullptr) {
+    problem = dlerror();
+    return nullptr;
+  }
+  using Entry = void*(const char* version);
+  auto* entry = reinterpret_cast<Entry*>(dlsym(module, "PeertrainModuleEntry"));
+  void* function = entry != nullptr ? entry(kModuleVersion) : nullptr;
+  if (function == nullptr) problem = path + " is not a module of peertrain " + kModuleVersion;
+  return reinterpret_cast<Function*>(function);
+}
+
+}  // namespace peertrain
+
+#define PEERTRAIN_MODULE_ENTRY(function)                                                      \
+  extern "C" [[gnu::visibility("default")]] void* PeertrainModuleEntry(const char* version) { \
+    const bool same = std::string(version) == ::peertrain::kModuleVersion;                    \
+    return same ? reinterpret_cast<void*>(&(function)) : nullptr;                             \
+  }
