@@ -5,7 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
-#include "actor/placement_limits.h"
+#include "actor/gpu_choice.h"
 #include "base/status.h"
 
 namespace peertrain {
@@ -33,6 +33,21 @@ bool IsHostAndPort(const std::string& address) {
          absl::SimpleAtoi(address.substr(colon + 1), &port) && port > 0 && port <= 65535;
 }
 
+absl::Status ReadPlaceOnHost(Placement& placement) {
+  ASSIGN_OR_RETURN(placement.local_workers,
+                   Number("PEERTRAIN_LOCAL_WORKERS", 1, placement.workers, placement.workers));
+  if (placement.local_workers < placement.workers && Variable("PEERTRAIN_LOCAL_RANK").empty()) {
+    return BadInput(
+        "PEERTRAIN_LOCAL_RANK is not set: set it too, to this worker's place among the ",
+        placement.local_workers, " of PEERTRAIN_LOCAL_WORKERS");
+  }
+  ASSIGN_OR_RETURN(placement.local_rank,
+                   Number("PEERTRAIN_LOCAL_RANK", 0, placement.local_workers - 1, placement.rank));
+  placement.gpus = Variable("PEERTRAIN_GPUS");
+  const absl::Status list = CheckGpuList(placement.gpus);
+  return list.ok() ? list : BadInput("in PEERTRAIN_GPUS, ", list.message());
+}
+
 }  // namespace
 
 absl::StatusOr<Placement> Placement::FromEnvironment() {
@@ -53,7 +68,8 @@ absl::StatusOr<Placement> Placement::FromEnvironment() {
     }
   }
   ASSIGN_OR_RETURN(placement.rank, Number("PEERTRAIN_RANK", 0, placement.workers - 1, 0));
-  const int share = std::clamp(UsableCores() / placement.workers, 1, kMaxThreads);
+  RETURN_IF_ERROR(ReadPlaceOnHost(placement));
+  const int share = std::clamp(UsableCores() / placement.local_workers, 1, kMaxThreads);
   ASSIGN_OR_RETURN(placement.threads, Number("PEERTRAIN_THREADS", 1, kMaxThreads, share));
   ASSIGN_OR_RETURN(const int shared_memory, Number("PEERTRAIN_SHARED_MEMORY", 0, 1, 1));
   placement.shared_memory = shared_memory == 1;

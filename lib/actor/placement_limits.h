@@ -6,10 +6,6 @@
 
 namespace peertrain {
 
-// Beyond these, a number is taken for a typing mistake.
-inline constexpr int kMaxWorkers = 4096;
-inline constexpr int kMaxThreads = 4096;
-
 // The cores that this process may run on; empty when that cannot be found out.
 std::vector<int> AffinityMask();
 

@@ -12,9 +12,9 @@
 #include <thread>
 #include <utility>
 
-#include "actor/placement_limits.h"
 #include "base/status.h"
 #include "coordinator/listen_address.h"
+#include "peertrain/placement.h"
 #include "peertrain/v1/coordinator.grpc.pb.h"
 #include "transport/coordinator_wire.h"
 #include "transport/grpc_settings.h"

@@ -6,6 +6,10 @@
 
 namespace peertrain {
 
+// Beyond these, a number is taken for a typing mistake.
+inline constexpr int kMaxWorkers = 4096;
+inline constexpr int kMaxThreads = 4096;
+
 // Where this process stands in its job.
 struct Placement {
   // host:port. Empty for a job of one worker, which needs no network.
@@ -19,14 +23,16 @@ struct Placement {
   // Its place among the workers of its host, which picks its GPU.
   int local_rank = 0;
   int local_workers = 1;
-  // The GPUs that those workers take in turn: ids such as "0,2,5", or "all", or "none" for the CPU.
-  // Empty means all that there are, if any.
+  // The GPUs that those workers take in turn: ids or UUIDs such as "0,2,5", or "2+" for those from
+  // 2 on, or "all", or "none" for the CPU. Empty means all that there are, if any. Ids count among
+  // the GPUs that CUDA_VISIBLE_DEVICES leaves.
   std::string gpus;
 
-  // Reads PEERTRAIN_COORDINATOR, PEERTRAIN_RANK, PEERTRAIN_WORKERS and PEERTRAIN_THREADS, which
-  // peertrain-launch sets, and PEERTRAIN_SHARED_MEMORY (0 or 1). With none of them, the process is
-  // a job of its own. Threads default to an equal share of UsableCores(). InvalidArgument names a
-  // variable that is malformed or missing.
+  // Reads PEERTRAIN_COORDINATOR, PEERTRAIN_RANK, PEERTRAIN_WORKERS, PEERTRAIN_THREADS and
+  // PEERTRAIN_GPUS, which peertrain-launch sets, PEERTRAIN_LOCAL_RANK and PEERTRAIN_LOCAL_WORKERS
+  // (by default the rank and the workers), and PEERTRAIN_SHARED_MEMORY (0 or 1). With none of them,
+  // the process is a job of its own. Threads default to an equal share of UsableCores().
+  // InvalidArgument names a variable that is malformed or missing.
   static absl::StatusOr<Placement> FromEnvironment();
 };
 

@@ -36,6 +36,9 @@ struct GpuSurvey {
   std::vector<GpuInfo> gpus;
   // Why there are no GPUs, and what would mend it.
   std::string problem;
+  std::string mend;
+  // Whether the problem is a driver that fails, rather than the lack of a driver or of a GPU.
+  bool broken = false;
 };
 GpuSurvey SurveyGpus();
 
