@@ -5,13 +5,14 @@ target_link_libraries(peertrain_internal INTERFACE peertrain_base)
 set(internal $<BUILD_INTERFACE:peertrain_internal>)
 
 # Models, devices and optimizers: no gRPC.
-peertrain_library(peertrain_core FOLDERS model device/cpu optim
+peertrain_library(peertrain_core FOLDERS model device device/cpu optim
   PUBLIC absl::status absl::statusor
   PRIVATE ${internal} hwy::hwy absl::strings absl::str_format)
 target_include_directories(peertrain_core PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(peertrain_core PUBLIC cxx_std_20)
+peertrain_finds_modules(peertrain_core)
 
 peertrain_cuda_module(peertrain_cuda FOLDER device/cuda INCLUDE . include)
 

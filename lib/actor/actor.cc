@@ -7,8 +7,10 @@
 #include <climits>
 #include <utility>
 
+#include "actor/device_status.h"
 #include "actor/job_setup.h"
 #include "base/status.h"
+#include "device/gpu.h"
 
 namespace peertrain {
 namespace {
@@ -31,12 +33,16 @@ std::vector<uint32_t> TakeRows(std::vector<uint64_t>& bits) {
 
 }  // namespace
 
-Actor::Actor(const Model& model, const JobLayout& layout, std::chrono::milliseconds timeout)
+Actor::Actor(const Model& model, const JobLayout& layout, const JobOptions& options)
     : params_(model.params()),
-      timeout_(timeout),
+      timeout_(options.timeout),
       layout_(layout),
-      device_(MakeCpuDevice()),
-      exchange_(timeout) {
+      worker_device_(options.device),
+      device_(worker_device_.is_gpu() ? worker_device_.gpu_->MakeDevice() : MakeCpuDevice()),
+      // The user's thread may be at a barrier with the very peers that wait for this device.
+      exchange_(*device_, options.timeout,
+                [this](const absl::Status& cause) { coordinator_->Leave(cause); }),
+      host_values_(params_.size()) {
   for (const ParamSpec& param : params_) {
     named_rows_.emplace_back(param.options.row_transport ? (param.rows() + 63) / 64 : 0);
   }
@@ -47,11 +53,12 @@ absl::StatusOr<std::unique_ptr<Actor>> Actor::Join(const Model& model, const Opt
   ASSIGN_OR_RETURN(const Placement placement,
                    options.placement ? *options.placement : Placement::FromEnvironment());
   ASSIGN_OR_RETURN(const JobLayout layout, LayOutJob(options, placement));
+  RETURN_IF_ERROR(ValidateDevice(options.device, placement));
   RETURN_IF_ERROR(ValidateModel(model));
   const UpdateRule rule(optimizer);
   RETURN_IF_ERROR(rule.Validate());
 
-  std::unique_ptr<Actor> actor(new Actor(model, layout, options.timeout));
+  std::unique_ptr<Actor> actor(new Actor(model, layout, options));
   actor->coordinator_ =
       placement.coordinator.empty()
           ? MakeSoloCoordinatorLink()
@@ -74,7 +81,7 @@ absl::Status Actor::Connect(const Model& model, const UpdateRule& rule, const Jo
   Application application{.member = {.rank = placement.rank,
                                      .address = transport->address(),
                                      .host = HostName(),
-                                     .device = device_->name(),
+                                     .device = worker_device_.name(),
                                      .threads = placement.threads},
                           .workers = placement.workers,
                           .facts = JobFacts(model, rule, layout_, options.seed)};
@@ -85,7 +92,9 @@ absl::Status Actor::Connect(const Model& model, const UpdateRule& rule, const Jo
   layout_.job = membership.job;
   layout_.epoch = membership.epoch;
 
+  RETURN_IF_ERROR(ReserveMemory(*device_, worker_device_.name(), layout_, params_, rule));
   auto node = std::make_unique<Node>(layout_, params_, rule, options.seed, *device_);
+  RETURN_IF_ERROR(StatusOfDevice(*device_));
   for (const Member& member : membership.members) {
     const int64_t values = node->plan().shard(member.rank).values;
     workers_.push_back({.rank = member.rank,
@@ -100,6 +109,9 @@ absl::Status Actor::Connect(const Model& model, const UpdateRule& rule, const Jo
 absl::Status Actor::Run(const Callbacks& callbacks) {
   if (std::exchange(ran_, true)) return BadInput("Worker::Run was called twice");
   absl::Status outcome = FollowAgenda(callbacks);
+  for (int index = 0; outcome.ok() && index < params_.size(); ++index) Download({index});
+  // Whatever else went wrong after a GPU's failure is likely to have followed from it.
+  if (absl::Status failure = StatusOfDevice(*device_); !failure.ok()) outcome = std::move(failure);
   coordinator_->Leave(outcome);
   exchange_.Disconnect();
   succeeded_ = outcome.ok();
@@ -158,20 +170,31 @@ absl::Status Actor::RunBatch(const Task& task, const Callbacks& callbacks) {
     return BadInput("batch ", batch.index(), " has weight ", weight,
                     "; it must be 0, or between 1e-15 and 1e15");
   }
+  exchange_.Update(Urgency::kMayWait, [](Node& node) { node.PushRest(); });
+  RETURN_IF_ERROR(AwaitDevice());
   exchange_.Update(Urgency::kNow, [&](Node& node) { node.EndBatch(result->loss, result->weight); });
   ++batches_computed_;
   return absl::OkStatus();
 }
 
 absl::StatusOr<bool> Actor::RunPause(const Task& task, const Callbacks& callbacks) {
+  for (std::vector<float>& values : host_values_) values.clear();
+  // A step that failed must not be evaluated or saved.
+  RETURN_IF_ERROR(AwaitDevice());
   Pause pause(*this, task.version, job_stats(), task.version == layout_.last_version());
   const absl::Status status = callbacks.pause ? callbacks.pause(pause) : absl::OkStatus();
   RETURN_IF_ERROR(misuse_);
   RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(AwaitDevice());
   // Also the barrier that keeps every owner at this version until all have pulled it.
   ASSIGN_OR_RETURN(const auto votes, Gather(Collective::kEndOfPause, pause.stop_ ? "stop" : ""));
   exchange_.Access([](Node& node) { node.EndPause(); });
   return std::find(votes.begin(), votes.end(), "stop") != votes.end();
+}
+
+absl::Status Actor::AwaitDevice() {
+  device_->EndTask();
+  return StatusOfDevice(*device_);
 }
 
 absl::StatusOr<std::vector<std::string>> Actor::Gather(Collective kind, const std::string& bytes) {
@@ -218,8 +241,28 @@ TensorView<const float> Actor::Values(Param param) {
   return Check(param) ? View(param) : TensorView<const float>();
 }
 
+void Actor::Download(Param param) {
+  std::vector<float>& host = host_values_[param.index];
+  if (device_->is_host() || !host.empty()) return;
+  const TensorView<const float> values = View(param);
+  host.resize(values.size());
+  device_->Download(values.data(), host);
+}
+
+TensorView<const float> Actor::HostView(Param param) const {
+  if (device_->is_host()) return View(param);
+  const ParamSpec& spec = params_[param.index];
+  return {host_values_[param.index].data(), spec.rows(), spec.cols()};
+}
+
+TensorView<const float> Actor::HostValues(Param param) {
+  if (!Check(param)) return {};
+  Download(param);
+  return device_->failure().empty() ? HostView(param) : TensorView<const float>();
+}
+
 TensorView<const float> Actor::FinalValues(Param param) const {
-  return succeeded_ && Has(param) ? View(param) : TensorView<const float>();
+  return succeeded_ && Has(param) ? HostView(param) : TensorView<const float>();
 }
 
 TensorView<float> Actor::Gradient(Param param) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "actor/device_status.h"
 #include "base/spin.h"
 #include "base/status.h"
 #include "transport/wait_awake.h"
@@ -23,6 +24,9 @@ absl::Status Exchange::Start(std::unique_ptr<Node> node, std::unique_ptr<Transpo
   const int rank = node_->layout().rank;
   connected_.assign(membership.members.size(), false);
   connected_[rank] = true;
+  if (!device_.is_host() && membership.members.size() > 1) {
+    courier_ = std::make_unique<Courier>(*transport_, [this] { ReportDeviceFailure(); });
+  }
   transport_->Connect(
       membership, rank,
       {.connected =
@@ -60,6 +64,7 @@ void Exchange::Receive(std::vector<Message> messages) {
   if (wake) wait_over_ = true;
   lock.unlock();
   if (wake) changed_.notify_all();
+  ReportDeviceFailure();
 }
 
 void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
@@ -67,12 +72,40 @@ void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
     if (std::vector<Message> outgoing = node_->TakeOutgoing(); !outgoing.empty()) {
       Transport* transport = transport_.get();
       lock.unlock();
-      transport->Send(std::move(outgoing), urgency);
+      Send(*transport, std::move(outgoing), urgency);
       lock.lock();
     }
     // What the owner sends in reply to its own worker is not followed by a seal.
     urgency = Urgency::kNow;
   } while (!disconnecting_ && node_->DeliverOwn());
+}
+
+// A gradient on a GPU waits for backward, so it goes to the courier. Values wait only for the
+// optimizer, and must not queue behind it: their wait is here, after all else has gone.
+void Exchange::Send(Transport& transport, std::vector<Message> messages, Urgency urgency) {
+  if (courier_ == nullptr) return transport.Send(std::move(messages), urgency);
+  std::vector<Message> ready;
+  std::vector<Message> answers;
+  for (Message& message : messages) {
+    if (FenceOf(message) == nullptr) {
+      ready.push_back(std::move(message));
+    } else if (std::holds_alternative<Gradient>(message.body)) {
+      courier_->Post(std::move(message));
+    } else {
+      answers.push_back(std::move(message));
+    }
+  }
+  transport.Send(std::move(ready), urgency);
+  for (Message& answer : answers) {
+    if (!SendAfterFence(transport, std::move(answer))) return ReportDeviceFailure();
+  }
+}
+
+void Exchange::ReportDeviceFailure() {
+  const absl::Status failure = StatusOfDevice(device_);
+  if (failure.ok() || device_failure_reported_.exchange(true)) return;
+  on_device_failure_(failure);
+  Fail(failure);
 }
 
 void Exchange::Spin(std::unique_lock<std::mutex>& lock) {
@@ -84,6 +117,7 @@ void Exchange::Spin(std::unique_lock<std::mutex>& lock) {
 
 absl::Status Exchange::BeginWhenReady() {
   std::unique_lock lock(mutex_);
+  RETURN_IF_ERROR(StatusOfDevice(device_));
   if (!node_->ready()) Spin(lock);
   const absl::Status& halted = node_->owner().halted();
   const absl::Status waited = Wait(
@@ -92,7 +126,7 @@ absl::Status Exchange::BeginWhenReady() {
   RETURN_IF_ERROR(halted);
   RETURN_IF_ERROR(waited);
   node_->Begin();
-  return absl::OkStatus();
+  return StatusOfDevice(device_);
 }
 
 absl::Status Exchange::Wait(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds timeout,
@@ -124,8 +158,9 @@ void Exchange::Disconnect() {
   std::unique_lock lock(mutex_);
   disconnecting_ = true;
   const std::unique_ptr<Transport> transport = std::move(transport_);
-  // Its destructor waits for handlers, which need the lock.
+  // Both wait for threads that may need the lock.
   lock.unlock();
+  if (courier_ != nullptr) courier_->Stop();
 }
 
 }  // namespace peertrain

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "actor/courier.h"
 #include "protocol/membership.h"
 #include "protocol/node.h"
 #include "transport/transport.h"
@@ -20,8 +21,12 @@ namespace peertrain {
 // runs on whichever thread completes an update.
 class Exchange {
  public:
-  // Fail may be called before Start.
-  explicit Exchange(std::chrono::milliseconds timeout) : timeout_(timeout) {}
+  // Called at most once, from any of the exchange's threads, with no lock held.
+  using OnDeviceFailure = std::function<void(const absl::Status&)>;
+
+  // `device` is the node's. Fail may be called before Start.
+  Exchange(const Device& device, std::chrono::milliseconds timeout, OnDeviceFailure on_failure)
+      : device_(device), timeout_(timeout), on_device_failure_(std::move(on_failure)) {}
   ~Exchange() { Disconnect(); }
 
   // Returns when all peers are connected.
@@ -51,12 +56,19 @@ class Exchange {
   void Receive(std::vector<Message> messages);
   void Lose(int rank, const absl::Status& cause);
   void Flush(std::unique_lock<std::mutex>& lock, Urgency urgency);
+  void Send(Transport& transport, std::vector<Message> messages, Urgency urgency);
+  void ReportDeviceFailure();
   void Spin(std::unique_lock<std::mutex>& lock);
   absl::Status Wait(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds timeout,
                     const std::function<bool()>& done, const std::function<std::string()>& awaited);
 
+  const Device& device_;
   const std::chrono::milliseconds timeout_;
+  const OnDeviceFailure on_device_failure_;
+  std::atomic<bool> device_failure_reported_ = false;
   std::unique_ptr<Transport> transport_;
+  // Only on a GPU with peers.
+  std::unique_ptr<Courier> courier_;
 
   // Raised when a message ends a wait, for the thread that spins without the lock.
   std::atomic<bool> wait_over_ = false;

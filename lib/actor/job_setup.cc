@@ -4,7 +4,10 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "actor/device_status.h"
+#include "actor/gpu_choice.h"
 #include "base/status.h"
+#include "protocol/device_needs.h"
 
 namespace peertrain {
 namespace {
@@ -50,6 +53,25 @@ absl::Status ValidateModel(const Model& model) {
     RETURN_IF_ERROR(ValidateParam(param));
   }
   return absl::OkStatus();
+}
+
+absl::Status ValidateDevice(const WorkerDevice& device, const Placement& placement) {
+  if (device.is_gpu() || !AsksForGpu(placement.gpus)) return absl::OkStatus();
+  return BadInput("GPUs were asked for (", placement.gpus,
+                  "), but this program trains on the CPU; leave out --gpus or PEERTRAIN_GPUS, or "
+                  "set JobOptions::device from WorkerDevice::Bind");
+}
+
+absl::Status ReserveMemory(Device& device, const std::string& device_name, const JobLayout& layout,
+                           std::span<const ParamSpec> params, const UpdateRule& rule) {
+  const DeviceNeeds needs = NeedsOf(layout, ShardPlan(params, layout.workers), rule);
+  if (const std::optional<Shortfall> shortfall = device.Reserve(needs)) {
+    return BadInput("the parameters, their gradients and the optimizer's state need ",
+                    shortfall->needed_bytes, " bytes on ", device_name, ", which has ",
+                    shortfall->free_bytes,
+                    " free; use a smaller model, or end whatever else uses that GPU");
+  }
+  return StatusOfDevice(device);
 }
 
 absl::StatusOr<JobLayout> LayOutJob(const JobOptions& options, const Placement& placement) {

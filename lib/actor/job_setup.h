@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -12,6 +13,13 @@
 namespace peertrain {
 
 absl::Status ValidateModel(const Model& model);
+
+// Refuses GPUs that were asked for and would go unused.
+absl::Status ValidateDevice(const WorkerDevice& device, const Placement& placement);
+
+// InvalidArgument, with the bytes needed and free, when this worker's part does not fit.
+absl::Status ReserveMemory(Device& device, const std::string& device_name, const JobLayout& layout,
+                           std::span<const ParamSpec> params, const UpdateRule& rule);
 
 // Checks the options and fills in their defaults. The job's id and epoch are left at 0.
 absl::StatusOr<JobLayout> LayOutJob(const JobOptions& options, const Placement& placement);

@@ -19,6 +19,7 @@ TensorView<float> Batch::Gradient(Param param) { return actor_.Gradient(param); 
 void Batch::Push(Param param) { actor_.Push(param); }
 
 TensorView<const float> Pause::Pull(Param param) { return actor_.Values(param); }
+TensorView<const float> Pause::PullToHost(Param param) { return actor_.HostValues(param); }
 
 absl::StatusOr<std::vector<std::string>> Pause::Gather(const std::string& bytes) {
   return actor_.Gather(Actor::Collective::kGather, bytes);
@@ -80,6 +81,7 @@ std::string Worker::ParamsSha256() const {
   return absl::BytesToHexString({reinterpret_cast<const char*>(digest), size});
 }
 
+const WorkerDevice& Worker::device() const { return actor_->worker_device(); }
 int Worker::rank() const { return actor_->layout().rank; }
 int Worker::batches_per_update() const { return actor_->layout().quorum; }
 const std::vector<WorkerInfo>& Worker::workers() const { return actor_->workers(); }

@@ -1,14 +1,30 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace peertrain {
 
 using DeviceFloats = std::unique_ptr<float[], std::function<void(float*)>>;
+
+// Host memory in parts, which can end anywhere, even within a float.
+using ByteParts = std::vector<std::span<const std::byte>>;
+
+// `size` floats: a run from `data` on or, if there are `rows`, those rows of a table at `data`.
+struct Region {
+  float* data = nullptr;
+  int64_t size = 0;
+  std::span<const uint32_t> rows;
+
+  // Requires rows.
+  int64_t cols() const { return size / static_cast<int64_t>(rows.size()); }
+};
 
 // What both optimizers do around their own rule:
 //   g = gradient_scale·sum + l2·w,   w ← (w − rate·direction)·keep
@@ -28,42 +44,128 @@ struct AdamScalars {
   float epsilon = 0;
 };
 
+// One update's constants, the same for all chunks on all owners.
+struct StepRule {
+  StepScalars common;
+  // Unset for SGD.
+  std::optional<AdamScalars> adam;
+};
+
+// One batch's gradient of a chunk: all of it or, if there are `rows`, those rows side by side.
+struct Addend {
+  const float* values = nullptr;
+  // Ascending.
+  std::span<const uint32_t> rows;
+  float scale = 1;
+};
+
+// An owner's work on one chunk.
+struct ChunkWork {
+  int64_t size = 0;
+  // The length of a row, if an addend has rows.
+  int64_t cols = 0;
+  // Added in this order.
+  std::span<const Addend> addends;
+  // What was accumulated before. Step takes null for nothing.
+  float* sum = nullptr;
+  // For Step. Adam's state is `size` means, then `size` variances.
+  float* state = nullptr;
+  float* values = nullptr;
+};
+
+// The end of a copy to the host.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+  // From any thread. False if the device has failed: the bytes must then not be used.
+  [[nodiscard]] virtual bool Wait() const = 0;
+};
+
+// Regions' floats, one after another, where the host can read them.
+struct Exported {
+  ByteParts parts;
+  // Keeps alive the parts that are not the regions' own memory. It may outlive the device.
+  std::shared_ptr<const void> storage;
+  // Null when the parts can be read at once.
+  std::shared_ptr<const Fence> fence;
+};
+
+// The most that a job asks of a device.
+struct DeviceNeeds {
+  // Over all calls of Allocate, each rounded up to kAllocationFloats.
+  int64_t floats = 0;
+  // In one batch's calls of PushGradient.
+  int64_t pushed_floats = 0;
+  // In those calls together, or in any other one: regions, chunks and addends, and their rows.
+  int64_t descriptors = 0;
+  int64_t rows = 0;
+  // In one import or export.
+  int64_t message_floats = 0;
+};
+
+// 256 bytes, as cudaMalloc aligns.
+inline constexpr int64_t kAllocationFloats = 64;
+
+struct Shortfall {
+  int64_t needed_bytes = 0;
+  int64_t free_bytes = 0;
+};
+
 // Where a worker's parameters live, and the kernels that the protocol runs on them. Float pointers
-// are the device's; row lists are the host's. Calls take effect in order.
+// are the device's. Descriptors, row lists and bytes are the host's, and are not kept past a call.
+// Calls are coarse: the CPU loops over what a GPU does in one launch.
 //
-// Every kernel but SumOfSquares works element by element, and gives an element the same bits
-// wherever it lies in the call. That is what keeps results independent of the shard plan.
+// Accumulate and Step work element by element, and give an element the same bits wherever it lies
+// and however its addends are split between them. That keeps results independent of the shard plan.
+//
+// A lone worker's batch is:
+//   BeginTask, (OpenGradient, the user's work, PushGradient) for each tensor, EndTask, Step
 class Device {
  public:
   virtual ~Device() = default;
 
-  virtual std::string name() const = 0;
   // What its results depend on, such as the instruction set.
   virtual std::string arithmetic() const = 0;
+  // Whether its memory is the host's, and its calls are done when they return.
+  virtual bool is_host() const = 0;
+  // The first failure, or empty. After one, calls do nothing and give nothing of use. Thread-safe.
+  virtual std::string failure() const = 0;
 
-  // Zeroed, and aligned to 64 bytes.
+  // On a GPU, takes all the memory for `needs` now, or none. Call it first, and at most once. What
+  // goes beyond it is allocated when it is needed, which is slow and can fail.
+  [[nodiscard]] virtual std::optional<Shortfall> Reserve(const DeviceNeeds& needs) = 0;
+  // Zeroed, and aligned to 64 bytes. It must not outlive the device. Null after a failure.
   virtual DeviceFloats Allocate(int64_t count) = 0;
-  virtual void Zero(float* values, int64_t count) = 0;
-  // Bytes, since what comes off the network can split a float.
-  virtual void CopyFromHost(std::span<const std::byte> from, void* to) = 0;
 
-  // `table` is [any, cols] and `packed` is [rows.size(), cols].
-  virtual void ZeroRows(std::span<const uint32_t> rows, int64_t cols, float* table) = 0;
-  virtual void GatherRows(const float* table, std::span<const uint32_t> rows, int64_t cols,
-                          float* packed) = 0;
+  // A task's calls come from the thread that computes, and follow its work on Gpu::stream().
 
-  // Not finite when a value, or its square, is not.
-  virtual double SumOfSquares(const float* values, int64_t count) = 0;
+  // The task sees the effect of all calls so far. `gradients` is empty for a pause.
+  virtual void BeginTask(std::span<float> gradients) = 0;
+  // Comes before the first write to a part of those gradients. It is zero from then on.
+  virtual void OpenGradient(const Region& gradient) = 0;
+  // The gradient is complete. Puts its rows, if it has any, side by side in `packed`. By the end of
+  // the task, the host's `sum_of_squares` is set; it is not finite when a value or its square is
+  // not, and depends on nothing but the values.
+  virtual void PushGradient(const Region& gradient, float* packed, double* sum_of_squares) = 0;
+  // Of pushed gradients, or of their packed rows.
+  virtual Exported ExportGradient(std::span<const Region> regions) = 0;
+  // Waits for all of the task's work. Other threads may make an owner's calls meanwhile.
+  virtual void EndTask() = 0;
 
-  // sum += scale·x
-  virtual void AddScaled(float scale, const float* x, int64_t count, float* sum) = 0;
-  virtual void AddScaledRows(float scale, const float* packed, std::span<const uint32_t> rows,
-                             int64_t cols, float* table) = 0;
+  // An owner's and a replica's calls come from any thread, one at a time, and take effect in order.
+  // They do not wait for a running task, so they must not change what it uses, or read what it
+  // writes.
 
-  // Both leave `sum` zeroed for the next update.
-  virtual void SgdStep(const StepScalars& step, int64_t count, float* sum, float* values) = 0;
-  virtual void AdamStep(const StepScalars& step, const AdamScalars& adam, int64_t count, float* sum,
-                        float* mean, float* variance, float* values) = 0;
+  // Fills the regions, one after another. The bytes must come to their size.
+  virtual void Import(const ByteParts& bytes, std::span<const Region> regions) = 0;
+  virtual Exported ExportValues(std::span<const Region> regions) = 0;
+  // sum += Σ scale·addend
+  virtual void Accumulate(std::span<const ChunkWork> chunks) = 0;
+  // Steps along sum + Σ scale·addend, and leaves `sum` zeroed for the next update.
+  virtual void Step(const StepRule& rule, std::span<const ChunkWork> chunks) = 0;
+
+  // Waits for those calls, and copies to the host. Like EndTask, it need not take turns with them.
+  virtual void Download(const float* values, std::span<float> host) = 0;
 };
 
 // Picks its instructions at run time.

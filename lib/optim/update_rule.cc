@@ -63,9 +63,9 @@ float UpdateRule::ClipFactor(double sum_of_squares) const {
 
 int UpdateRule::state_width() const { return adam() != nullptr ? 2 : 0; }
 
-absl::StatusOr<UpdateRule::Step> UpdateRule::Plan(int64_t step, int64_t first_batch,
-                                                  double total_weight) const {
-  Step plan;
+absl::StatusOr<StepRule> UpdateRule::Plan(int64_t step, int64_t first_batch,
+                                          double total_weight) const {
+  StepRule plan;
   double rate = 0;
   std::visit(
       [&](const auto& options) {
@@ -78,24 +78,15 @@ absl::StatusOr<UpdateRule::Step> UpdateRule::Plan(int64_t step, int64_t first_ba
   if (const AdamOptions* options = adam()) {
     const auto t = static_cast<double>(step);
     rate *= std::sqrt(1 - std::pow(options->beta2, t)) / (1 - std::pow(options->beta1, t));
-    plan.adam = {.beta1 = static_cast<float>(options->beta1),
-                 .beta2 = static_cast<float>(options->beta2),
-                 .gain1 = static_cast<float>(1 - options->beta1),
-                 .gain2 = static_cast<float>(1 - options->beta2),
-                 .epsilon = static_cast<float>(options->epsilon)};
+    plan.adam = AdamScalars{.beta1 = static_cast<float>(options->beta1),
+                            .beta2 = static_cast<float>(options->beta2),
+                            .gain1 = static_cast<float>(1 - options->beta1),
+                            .gain2 = static_cast<float>(1 - options->beta2),
+                            .epsilon = static_cast<float>(options->epsilon)};
   }
   plan.common.rate = static_cast<float>(rate);
   plan.common.gradient_scale = static_cast<float>(1 / total_weight);
   return plan;
-}
-
-void UpdateRule::Apply(Device& device, const Step& step, int64_t count, float* sum, float* state,
-                       float* values) const {
-  if (adam() != nullptr) {
-    device.AdamStep(step.common, step.adam, count, sum, state, state + count, values);
-  } else {
-    device.SgdStep(step.common, count, sum, values);
-  }
 }
 
 }  // namespace peertrain

@@ -15,12 +15,6 @@ namespace peertrain {
 // with the shard.
 class UpdateRule {
  public:
-  // One update's constants, the same for all chunks on all owners.
-  struct Step {
-    StepScalars common;
-    AdamScalars adam;
-  };
-
   explicit UpdateRule(const Optimizer& optimizer) : options_(optimizer.options_) {}
 
   // InvalidArgument names a setting that is out of range.
@@ -30,15 +24,11 @@ class UpdateRule {
   // What to multiply a tensor's gradient by.
   float ClipFactor(double sum_of_squares) const;
 
-  // Floats of state for each parameter value.
+  // Floats of state for each parameter value; they are zero at first.
   int state_width() const;
 
   // `step` counts from 1. InvalidArgument when the schedule gives an impossible rate.
-  absl::StatusOr<Step> Plan(int64_t step, int64_t first_batch, double total_weight) const;
-
-  // `state` holds state_width() runs of `count` floats, zero at first. Zeroes `sum`.
-  void Apply(Device& device, const Step& step, int64_t count, float* sum, float* state,
-             float* values) const;
+  absl::StatusOr<StepRule> Plan(int64_t step, int64_t first_batch, double total_weight) const;
 
  private:
   const AdamOptions* adam() const { return std::get_if<AdamOptions>(&options_); }

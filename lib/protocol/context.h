@@ -19,6 +19,11 @@ struct Context {
   DeviceFloats values;
 
   const Shard& own_shard() const { return plan.shard(layout.rank); }
+  // A piece's place among the values. It refers to the piece's rows.
+  Region ValuesOf(const Piece& piece) const {
+    return {values.get() + plan.chunks()[piece.chunk].model_offset, PieceSize(plan, piece),
+            piece.rows};
+  }
 };
 
 }  // namespace peertrain

@@ -42,22 +42,28 @@ absl::Status Inbox::Add(int from, Gradient gradient, int64_t summed) {
     return absl::OkStatus();
   }
 
-  PayloadReader reader(gradient.payload, context_.device);
+  // A GPU cannot read the shared memory that a peer's gradient arrives in.
+  const bool in_place = gradient.payload.readable_in_place &&
+                        (from == context_.layout.rank || context_.device.is_host());
+  PayloadReader reader(gradient.payload);
+  std::vector<Region> copies;
   for (Piece& piece : gradient.pieces) {
     const Chunk& chunk = plan.chunks()[piece.chunk];
     HeldPiece& target = held.pieces[chunk.slot];
-    if (gradient.payload.readable_in_place) {
-      target.values = reader.View(PieceSize(plan, piece));
+    const int64_t size = PieceSize(plan, piece);
+    if (in_place) {
+      target.values = reader.View(size);
       target.storage = gradient.payload.storage;
     } else {
       if (!held.buffer) held.buffer = TakeBuffer();
       float* copy = held.buffer.get() + chunk.shard_offset;
-      reader.Read(PieceSize(plan, piece), copy);
+      copies.push_back({copy, size});
       target.values = copy;
     }
     target.rows = std::move(piece.rows);
     ++held.piece_count;
   }
+  if (!in_place) context_.device.Import(gradient.payload.parts, copies);
   return absl::OkStatus();
 }
 
@@ -85,18 +91,14 @@ const Seal* Inbox::Complete(int64_t batch) const {
   return held.seal && held.piece_count >= held.seal->pieces ? &*held.seal : nullptr;
 }
 
-void Inbox::AddTo(int64_t batch, const Chunk& chunk, float* sum) const {
+std::optional<Addend> Inbox::AddendOf(int64_t batch, const Chunk& chunk) const {
   const HeldBatch& held = batches_.at(batch);
   const Seal& seal = *Complete(batch);
-  if (!seal.finite || seal.weight == 0 || held.pieces.empty()) return;
+  if (!seal.finite || seal.weight == 0 || held.pieces.empty()) return std::nullopt;
   const HeldPiece& piece = held.pieces[chunk.slot];
-  if (piece.values == nullptr) return;
-  const auto scale = static_cast<float>(seal.weight * seal.clip[chunk.tensor]);
-  if (piece.rows.empty()) {
-    context_.device.AddScaled(scale, piece.values, chunk.size, sum);
-  } else {
-    context_.device.AddScaledRows(scale, piece.values, piece.rows, chunk.cols, sum);
-  }
+  if (piece.values == nullptr) return std::nullopt;
+  return Addend{piece.values, piece.rows,
+                static_cast<float>(seal.weight * seal.clip[chunk.tensor])};
 }
 
 void Inbox::Release(int64_t batch) {

@@ -24,8 +24,9 @@ class Inbox {
   // The batch's seal once all of its gradient is here too, and null until then.
   const Seal* Complete(int64_t batch) const;
 
-  // sum += weight · clip · gradient, for one chunk of a complete batch.
-  void AddTo(int64_t batch, const Chunk& chunk, float* sum) const;
+  // weight · clip · gradient, for one chunk of a complete batch, unless that adds nothing. Valid
+  // until the batch's release.
+  std::optional<Addend> AddendOf(int64_t batch, const Chunk& chunk) const;
 
   void Release(int64_t batch);
 

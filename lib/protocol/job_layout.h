@@ -24,6 +24,9 @@ struct JobLayout {
   // The first batch computed on `version`; after the last update, the number of batches.
   int64_t FirstBatch(int64_t version) const { return std::min(batches, version * quorum); }
   int64_t last_version() const { return (batches + quorum - 1) / quorum; }
+  // Nobody waits for the credit or the memory of this many last batches of an update, so an owner
+  // holds them and sums them within the optimizer's own pass over the shard.
+  int held_to_the_end() const { return std::min(credit, workers); }
 };
 
 }  // namespace peertrain

@@ -55,7 +55,11 @@ void Node::Begin() {
   PEERTRAIN_CHECK(ready());
   const Task task = *std::exchange(prepared_, std::nullopt);
   replica_.Pin(task.version);
-  if (task.batch) pusher_.Begin(*task.batch, std::move(prepared_rows_));
+  if (task.batch) {
+    pusher_.Begin(*task.batch, std::move(prepared_rows_));
+  } else {
+    context_.device.BeginTask({});
+  }
 }
 
 const float* Node::ValuesOf(int tensor) const {

@@ -22,7 +22,8 @@ namespace peertrain {
 //
 //   Prepare(task)        one task ahead, just after the previous Begin
 //   Begin()              once ready()
-//   GradientOf, Push     in a batch
+//   GradientOf, Push     in a batch, and at last PushRest
+//   Device::EndTask      which waits for a GPU, so it is left to the caller
 //   EndBatch or EndPause the latter only once all workers have begun that pause
 class Node {
  public:
@@ -39,6 +40,7 @@ class Node {
   const float* ValuesOf(int tensor) const;
   float* GradientOf(int tensor) { return pusher_.GradientOf(tensor); }
   void Push(int tensor) { pusher_.Push(tensor); }
+  void PushRest() { pusher_.PushRest(); }
   void EndBatch(double loss, double weight);
   void EndPause() { replica_.Unpin(); }
 

@@ -1,7 +1,5 @@
 #include "protocol/owner.h"
 
-#include <algorithm>
-
 #include "base/status.h"
 
 namespace peertrain {
@@ -12,16 +10,13 @@ Owner::Owner(Context& context, std::span<const ParamSpec> params, uint64_t seed)
       optimizer_state_(
           context.device.Allocate(context.own_shard().extent * context.rule.state_width())) {
   std::vector<float> initial;
-  int64_t largest = 0;
   for (const uint32_t id : context.own_shard().chunks) {
     const Chunk& chunk = context.plan.chunks()[id];
     initial.assign(chunk.size, 0.0f);
     params[chunk.tensor].Initialize(seed, chunk.start, initial);
-    context.device.CopyFromHost(std::as_bytes(std::span(initial)),
-                                context.values.get() + chunk.model_offset);
-    largest = std::max(largest, chunk.size);
+    const Region region = context.ValuesOf({.chunk = id});
+    context.device.Import({std::as_bytes(std::span(initial))}, {&region, 1});
   }
-  chunk_sum_ = context.device.Allocate(largest);
 }
 
 absl::Status Owner::Receive(int from, Gradient gradient) {
@@ -57,9 +52,6 @@ std::optional<int64_t> Owner::AwaitedBatch() const {
 
 void Owner::Advance() {
   const JobLayout& layout = context_.layout;
-  // Nobody waits for the credit or the memory of an update's last batches, so they are held and
-  // summed within the optimizer's own pass over the shard.
-  const int held_to_the_end = std::min(layout.credit, layout.workers);
   while (halted_.ok()) {
     const Seal* seal = inbox_.Complete(counted_);
     if (seal == nullptr) return;
@@ -67,7 +59,7 @@ void Owner::Advance() {
     if (!halted_.ok()) return;
     const int64_t batch = counted_++;
     const int64_t update_end = layout.FirstBatch(version_ + 1);
-    if (batch < update_end - held_to_the_end) SumEarly(batch, update_end);
+    if (batch < update_end - layout.held_to_the_end()) SumEarly(batch, update_end);
     if (counted_ == update_end) FinishUpdate(update_end);
   }
 }
@@ -90,13 +82,33 @@ void Owner::Count(const Seal& seal) {
   }
 }
 
+std::span<const ChunkWork> Owner::WorkUpTo(int64_t end) {
+  const Shard& shard = context_.own_shard();
+  work_.clear();
+  addends_.clear();
+  // The work points into the addends, so they must not move.
+  addends_.reserve(shard.chunks.size() * (end - summed_));
+  for (const uint32_t id : shard.chunks) {
+    const Chunk& chunk = context_.plan.chunks()[id];
+    const size_t first = addends_.size();
+    for (int64_t batch = summed_; batch < end; ++batch) {
+      if (const auto addend = inbox_.AddendOf(batch, chunk)) addends_.push_back(*addend);
+    }
+    work_.push_back(
+        {.size = chunk.size,
+         .cols = chunk.cols,
+         .addends = std::span(addends_).subspan(first),
+         .sum = shard_sum_ ? shard_sum_.get() + chunk.shard_offset : nullptr,
+         .state = optimizer_state_.get() + chunk.shard_offset * context_.rule.state_width(),
+         .values = context_.values.get() + chunk.model_offset});
+  }
+  return work_;
+}
+
 void Owner::SumEarly(int64_t batch, int64_t update_end) {
   const Shard& shard = context_.own_shard();
   if (!shard_sum_) shard_sum_ = context_.device.Allocate(shard.extent);
-  for (const uint32_t id : shard.chunks) {
-    const Chunk& chunk = context_.plan.chunks()[id];
-    inbox_.AddTo(batch, chunk, shard_sum_.get() + chunk.shard_offset);
-  }
+  context_.device.Accumulate(WorkUpTo(batch + 1));
   inbox_.Release(summed_++);
   if (shard.chunks.empty()) return;
 
@@ -113,20 +125,13 @@ void Owner::SumEarly(int64_t batch, int64_t update_end) {
 
 void Owner::FinishUpdate(int64_t update_end) {
   if (update_weight_ > 0) {
-    const UpdateRule& rule = context_.rule;
-    const auto step = rule.Plan(++steps_, context_.layout.FirstBatch(version_), update_weight_);
+    const auto step =
+        context_.rule.Plan(++steps_, context_.layout.FirstBatch(version_), update_weight_);
     if (!step.ok()) {
       halted_ = step.status();
       return;
     }
-    for (const uint32_t id : context_.own_shard().chunks) {
-      const Chunk& chunk = context_.plan.chunks()[id];
-      float* sum = shard_sum_ ? shard_sum_.get() + chunk.shard_offset : chunk_sum_.get();
-      for (int64_t batch = summed_; batch < update_end; ++batch) inbox_.AddTo(batch, chunk, sum);
-      rule.Apply(context_.device, *step, chunk.size, sum,
-                 optimizer_state_.get() + chunk.shard_offset * rule.state_width(),
-                 context_.values.get() + chunk.model_offset);
-    }
+    context_.device.Step(*step, WorkUpTo(update_end));
   }
   while (summed_ < update_end) inbox_.Release(summed_++);
   update_weight_ = 0;
@@ -142,36 +147,24 @@ void Owner::FinishUpdate(int64_t update_end) {
   }
 }
 
-// Whole chunks are sent from where they lie; rows are packed first.
 void Owner::Answer(int to, Pull pull) {
-  const ShardPlan& plan = context_.plan;
-  int64_t packed_size = 0;
-  for (const Piece& piece : pull.pieces) {
-    if (!piece.rows.empty()) packed_size += PieceSize(plan, piece);
-  }
-  const std::shared_ptr<float[]> packed(new float[packed_size]);
-  float* next_packed = packed.get();
-
-  const Values empty{.version = version_, .payload = {.storage = packed}};
-  Values values = empty;
+  std::vector<Piece> pieces;
   int64_t floats = 0;
+  const auto post = [&] {
+    std::vector<Region> regions;
+    regions.reserve(pieces.size());
+    for (const Piece& piece : pieces) regions.push_back(context_.ValuesOf(piece));
+    Payload payload = Payload::Of(context_.device.ExportValues(regions));
+    context_.outbox.Post(to, Values{version_, std::exchange(pieces, {}), std::move(payload)});
+    floats = 0;
+  };
   for (Piece& piece : pull.pieces) {
-    const Chunk& chunk = plan.chunks()[piece.chunk];
-    const int64_t size = PieceSize(plan, piece);
-    if (floats > 0 && floats + size > plan.limits().largest) {
-      context_.outbox.Post(to, std::exchange(values, empty));
-      floats = 0;
-    }
-    const float* source = context_.values.get() + chunk.model_offset;
-    if (!piece.rows.empty()) {
-      context_.device.GatherRows(source, piece.rows, chunk.cols, next_packed);
-      source = std::exchange(next_packed, next_packed + size);
-    }
-    values.payload.Append(source, size);
-    values.pieces.push_back(std::move(piece));
+    const int64_t size = PieceSize(context_.plan, piece);
+    if (floats > 0 && floats + size > context_.plan.limits().largest) post();
+    pieces.push_back(std::move(piece));
     floats += size;
   }
-  context_.outbox.Post(to, std::move(values));
+  post();
 }
 
 }  // namespace peertrain

@@ -41,6 +41,8 @@ class Owner {
  private:
   void Advance();
   void SumEarly(int64_t batch, int64_t update_end);
+  // On every chunk, with the batches from summed_ to `end`.
+  std::span<const ChunkWork> WorkUpTo(int64_t end);
   void Count(const Seal& seal);
   void FinishUpdate(int64_t update_end);
   void Answer(int to, Pull pull);
@@ -50,8 +52,9 @@ class Owner {
   DeviceFloats optimizer_state_;
   // The sum of the batches taken early, when an update has more than can be held until its end.
   DeviceFloats shard_sum_;
-  // Otherwise one chunk's worth is enough, and it stays in the cache.
-  DeviceFloats chunk_sum_;
+  // What WorkUpTo gives, kept for its memory.
+  std::vector<ChunkWork> work_;
+  std::vector<Addend> addends_;
 
   int64_t version_ = 0;
   // Updates that had any weight.

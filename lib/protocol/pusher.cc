@@ -40,73 +40,78 @@ void Pusher::Begin(int64_t batch, RowSets rows) {
   buffers_.back().batch = batch;
   rows_ = std::move(rows);
   progress_.assign(tensors, Progress::kUntouched);
-  seal_ = {.batch = batch,
-           .version = context_.layout.VersionOf(batch),
-           .clip = std::vector<float>(tensors, 1.0f)};
+  sums_of_squares_.assign(tensors, 0);
+  context_.device.BeginTask(
+      std::span(buffers_.back().gradients.get(), context_.plan.model_extent()));
+}
+
+Region Pusher::RegionOf(int tensor) const {
+  const TensorLayout& layout = context_.plan.tensors()[tensor];
+  float* gradient = buffers_.back().gradients.get() + layout.model_offset;
+  if (!layout.by_rows) return {gradient, layout.size()};
+  return {gradient, std::ssize(rows_[tensor]) * layout.cols, rows_[tensor]};
 }
 
 float* Pusher::GradientOf(int tensor) {
   PEERTRAIN_CHECK(!pushed(tensor));
-  const TensorLayout& layout = context_.plan.tensors()[tensor];
-  float* gradient = buffers_.back().gradients.get() + layout.model_offset;
+  const Region gradient = RegionOf(tensor);
   if (std::exchange(progress_[tensor], Progress::kOpen) == Progress::kUntouched) {
-    if (layout.by_rows) {
-      context_.device.ZeroRows(rows_[tensor], layout.cols, gradient);
-    } else {
-      context_.device.Zero(gradient, layout.size());
-    }
+    context_.device.OpenGradient(gradient);
   }
-  return gradient;
+  return gradient.data;
 }
 
-const float* Pusher::PackRows(int tensor) {
-  const TensorLayout& layout = context_.plan.tensors()[tensor];
+float* Pusher::RoomToPack(int tensor, int64_t size) {
   Buffer& buffer = buffers_.back();
-  const int64_t size = static_cast<int64_t>(rows_[tensor].size()) * layout.cols;
   if (size > buffer.packed_capacity[tensor]) {
-    buffer.packed_capacity[tensor] = std::min(layout.size(), 2 * size);
+    // A GPU has reserved room for every row, once.
+    const int64_t all = context_.plan.tensors()[tensor].size();
+    buffer.packed_capacity[tensor] = context_.device.is_host() ? std::min(all, 2 * size) : all;
     buffer.packed[tensor] = context_.device.Allocate(buffer.packed_capacity[tensor]);
   }
-  context_.device.GatherRows(buffer.gradients.get() + layout.model_offset, rows_[tensor],
-                             layout.cols, buffer.packed[tensor].get());
   return buffer.packed[tensor].get();
 }
 
 void Pusher::Push(int tensor) {
   if (std::exchange(progress_[tensor], Progress::kPushed) != Progress::kOpen) return;
   const ShardPlan& plan = context_.plan;
-  const TensorLayout& layout = plan.tensors()[tensor];
-  const float* values =
-      layout.by_rows ? PackRows(tensor) : buffers_.back().gradients.get() + layout.model_offset;
-  const int64_t rows = layout.by_rows ? static_cast<int64_t>(rows_[tensor].size()) : layout.rows;
+  const Region gradient = RegionOf(tensor);
+  float* packed = gradient.rows.empty() ? nullptr : RoomToPack(tensor, gradient.size);
+  // The norm is taken over the whole tensor, so that it does not depend on the chunks.
+  context_.device.PushGradient(gradient, packed, &sums_of_squares_[tensor]);
 
-  // Taken over the whole tensor, so that it does not depend on the chunks.
-  const double sum_of_squares = context_.device.SumOfSquares(values, rows * layout.cols);
-  seal_.finite = seal_.finite && std::isfinite(sum_of_squares);
-  if (!seal_.finite) return;
-  seal_.clip[tensor] = context_.rule.ClipFactor(sum_of_squares);
-
+  float* values = packed != nullptr ? packed : gradient.data;
   for (Piece& piece : PiecesOf(plan, tensor, rows_[tensor])) {
     const int owner = plan.chunks()[piece.chunk].owner;
     const int64_t size = PieceSize(plan, piece);
     Route& route = routes_[owner];
-    route.filling.payload.Append(std::exchange(values, values + size), size);
-    route.filling.pieces.push_back(std::move(piece));
+    route.regions_filling.push_back({std::exchange(values, values + size), size});
+    route.pieces_filling.push_back(std::move(piece));
     route.filling_size += size;
     ++route.pieces;
     if (2 * route.filling_size >= plan.limits().largest) Dispatch(owner);
   }
 }
 
-void Pusher::End(double loss, double weight) {
+void Pusher::PushRest() {
   for (int tensor = 0; tensor < progress_.size(); ++tensor) Push(tensor);
-  seal_.loss = loss;
-  seal_.weight = weight;
-  seal_.finite = seal_.finite && std::isfinite(loss);
+  for (int rank = 0; rank < routes_.size(); ++rank) Dispatch(rank);
+}
+
+void Pusher::End(double loss, double weight) {
+  const int64_t batch = buffers_.back().batch;
+  Seal seal{.batch = batch,
+            .version = context_.layout.VersionOf(batch),
+            .weight = weight,
+            .loss = loss,
+            .finite = std::isfinite(loss)};
+  for (const double sum_of_squares : sums_of_squares_) {
+    seal.finite = seal.finite && std::isfinite(sum_of_squares);
+    seal.clip.push_back(seal.finite ? context_.rule.ClipFactor(sum_of_squares) : 1.0f);
+  }
   for (int rank = 0; rank < routes_.size(); ++rank) {
-    Dispatch(rank);
-    seal_.pieces = std::exchange(routes_[rank].pieces, 0);
-    context_.outbox.Post(rank, seal_);
+    seal.pieces = std::exchange(routes_[rank].pieces, 0);
+    context_.outbox.Post(rank, seal);
   }
 }
 
@@ -117,11 +122,18 @@ void Pusher::Grant(int owner, int64_t summed) {
 
 void Pusher::Dispatch(int owner) {
   Route& route = routes_[owner];
-  if (route.filling.pieces.empty()) return;
-  route.filling.batch = seal_.batch;
-  route.filling.version = seal_.version;
-  route.filling.payload.readable_in_place = true;
-  route.awaiting_credit.push_back(std::exchange(route.filling, {}));
+  if (route.pieces_filling.empty()) return;
+  Payload payload;
+  if (owner == context_.layout.rank) {
+    payload.readable_in_place = true;
+    for (const Region& run : route.regions_filling) payload.Append(run.data, run.size);
+  } else {
+    payload = Payload::Of(context_.device.ExportGradient(route.regions_filling));
+  }
+  const int64_t batch = buffers_.back().batch;
+  route.awaiting_credit.push_back({batch, context_.layout.VersionOf(batch),
+                                   std::exchange(route.pieces_filling, {}), std::move(payload)});
+  route.regions_filling.clear();
   route.filling_size = 0;
   SendWhatHasCredit(owner);
 }

@@ -10,8 +10,8 @@
 namespace peertrain {
 
 // Holds the gradients of this worker's batches, and sends them to their owners as credit allows.
-// They are sent from where backward wrote them, so a buffer is reused only once every owner has
-// summed its batch.
+// They are read where backward wrote them, so a buffer is reused only once every owner has summed
+// its batch.
 class Pusher {
  public:
   explicit Pusher(Context& context);
@@ -25,7 +25,9 @@ class Pusher {
   float* GradientOf(int tensor);
   void Push(int tensor);
   bool pushed(int tensor) const { return progress_[tensor] == Progress::kPushed; }
-  // Pushes what is left, and seals the batch.
+  // Pushes what is left, and holds no piece back for company any more.
+  void PushRest();
+  // Seals the batch. Requires PushRest, and then Device::EndTask.
   void End(double loss, double weight);
 
   // `owner` has summed every batch before `summed`.
@@ -48,7 +50,8 @@ class Pusher {
   struct Route {
     int64_t summed = 0;
     // Collects small pieces, so that they travel together.
-    Gradient filling;
+    std::vector<Piece> pieces_filling;
+    std::vector<Region> regions_filling;
     int64_t filling_size = 0;
     // Of the open batch.
     uint32_t pieces = 0;
@@ -56,7 +59,8 @@ class Pusher {
   };
 
   std::optional<int> OwnerYetToSum(const Buffer& buffer) const;
-  const float* PackRows(int tensor);
+  Region RegionOf(int tensor) const;
+  float* RoomToPack(int tensor, int64_t size);
   void Dispatch(int owner);
   void SendWhatHasCredit(int owner);
 
@@ -67,7 +71,8 @@ class Pusher {
   std::vector<Route> routes_;
   RowSets rows_;
   std::vector<Progress> progress_;
-  Seal seal_;
+  // By tensor. The device writes them.
+  std::vector<double> sums_of_squares_;
 };
 
 }  // namespace peertrain

@@ -95,13 +95,10 @@ void Replica::Unpin() {
 }
 
 void Replica::Store(const Values& values) {
-  PayloadReader reader(values.payload, context_.device);
-  for (const Piece& piece : values.pieces) {
-    const Chunk& chunk = context_.plan.chunks()[piece.chunk];
-    float* target = context_.values.get() + chunk.model_offset;
-    if (piece.rows.empty()) reader.Read(chunk.size, target);
-    for (const uint32_t row : piece.rows) reader.Read(chunk.cols, target + row * chunk.cols);
-  }
+  std::vector<Region> regions;
+  regions.reserve(values.pieces.size());
+  for (const Piece& piece : values.pieces) regions.push_back(context_.ValuesOf(piece));
+  context_.device.Import(values.payload.parts, regions);
 }
 
 }  // namespace peertrain

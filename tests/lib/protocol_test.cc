@@ -67,6 +67,7 @@ class TwoWorkers {
   }
   void FinishOwnBatch(float gradient, double weight = 1) {
     *node->GradientOf(0) = gradient;
+    node->PushRest();
     node->EndBatch(0, weight);
     node->TakeOutgoing();
     node->DeliverOwn();

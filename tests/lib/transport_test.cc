@@ -21,8 +21,8 @@ Gradient GradientOf(const std::vector<float>& floats) {
 std::vector<float> FloatsOf(const MessageBody& body) {
   const Payload& payload = *PayloadOf(body);
   std::vector<float> floats(payload.bytes() / sizeof(float));
-  const auto device = MakeCpuDevice();
-  PayloadReader(payload, *device).Read(static_cast<int64_t>(floats.size()), floats.data());
+  const Region all{floats.data(), std::ssize(floats)};
+  MakeCpuDevice()->Import(payload.parts, {&all, 1});
   return floats;
 }
 

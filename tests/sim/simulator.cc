@@ -181,6 +181,7 @@ class Simulation {
     if (VisibleValues(worker) != worker.values_at_begin) {
       return absl::InternalError("values changed within a batch");
     }
+    node.PushRest();
     node.EndBatch(job.Loss(batch), job.Weight(batch));
     worker.running.reset();
     return absl::OkStatus();

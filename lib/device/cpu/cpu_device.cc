@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <utility>
 
+#include "base/check.h"
 #include "base/flush_denormals.h"
 #include "device/device.h"
 
@@ -113,10 +115,55 @@ HWY_EXPORT(AddScaledRows);
 HWY_EXPORT(SgdStep);
 HWY_EXPORT(AdamStep);
 
+// Calls visit(start, count) on each stretch of the region, in order.
+template <typename Visit>
+void ForEachRun(const Region& region, const Visit& visit) {
+  if (region.rows.empty()) return visit(region.data, region.size);
+  const int64_t cols = region.cols();
+  for (const uint32_t row : region.rows) visit(region.data + row * cols, cols);
+}
+
+void Pack(const Region& region, float* packed) {
+  ForEachRun(region,
+             [&](const float* run, int64_t count) { packed = std::copy_n(run, count, packed); });
+}
+
+// Runs are left where they lie; rows are packed.
+Exported Export(std::span<const Region> regions) {
+  int64_t packed_size = 0;
+  for (const Region& region : regions) packed_size += region.rows.empty() ? 0 : region.size;
+  const std::shared_ptr<float[]> packed(packed_size > 0 ? new float[packed_size] : nullptr);
+  Exported exported{.storage = packed};
+  float* next_packed = packed.get();
+  for (const Region& region : regions) {
+    const float* start = region.data;
+    if (!region.rows.empty()) {
+      Pack(region, next_packed);
+      start = std::exchange(next_packed, next_packed + region.size);
+    }
+    exported.parts.push_back(std::as_bytes(std::span(start, region.size)));
+  }
+  return exported;
+}
+
+void AddAll(const ChunkWork& chunk, float* sum) {
+  for (const Addend& addend : chunk.addends) {
+    if (addend.rows.empty()) {
+      HWY_DYNAMIC_DISPATCH(AddScaled)(addend.scale, addend.values, chunk.size, sum);
+    } else {
+      HWY_DYNAMIC_DISPATCH(AddScaledRows)
+      (addend.scale, addend.values, addend.rows, chunk.cols, sum);
+    }
+  }
+}
+
 class CpuDevice final : public Device {
  public:
-  std::string name() const override { return "cpu"; }
   std::string arithmetic() const override { return HWY_DYNAMIC_DISPATCH(InstructionSet)(); }
+  bool is_host() const override { return true; }
+  std::string failure() const override { return ""; }
+
+  std::optional<Shortfall> Reserve(const DeviceNeeds&) override { return std::nullopt; }
 
   DeviceFloats Allocate(int64_t count) override {
     // The optimizer sweeps whole buffers, and rows are read at random: both gain from huge pages.
@@ -130,47 +177,76 @@ class CpuDevice final : public Device {
             [alignment](float* values) { ::operator delete(values, alignment); }};
   }
 
-  void Zero(float* values, int64_t count) override { std::fill_n(values, count, 0.0f); }
-
-  void CopyFromHost(std::span<const std::byte> from, void* to) override {
-    std::memcpy(to, from.data(), from.size());
+  // Each gradient is zeroed and measured next to its use, while it is in the cache.
+  void BeginTask(std::span<float>) override {}
+  void OpenGradient(const Region& gradient) override {
+    ForEachRun(gradient, [](float* run, int64_t count) { std::fill_n(run, count, 0.0f); });
   }
-
-  void ZeroRows(std::span<const uint32_t> rows, int64_t cols, float* table) override {
-    for (const uint32_t row : rows) Zero(table + row * cols, cols);
-  }
-
-  void GatherRows(const float* table, std::span<const uint32_t> rows, int64_t cols,
-                  float* packed) override {
-    for (const uint32_t row : rows) packed = std::copy_n(table + row * cols, cols, packed);
-  }
-
-  double SumOfSquares(const float* values, int64_t count) override {
+  void PushGradient(const Region& gradient, float* packed, double* sum_of_squares) override {
+    if (!gradient.rows.empty()) Pack(gradient, packed);
+    const float* values = gradient.rows.empty() ? gradient.data : packed;
     const FlushDenormals flush;
-    return HWY_DYNAMIC_DISPATCH(SumOfSquares)(values, count);
+    *sum_of_squares = HWY_DYNAMIC_DISPATCH(SumOfSquares)(values, gradient.size);
+  }
+  Exported ExportGradient(std::span<const Region> regions) override { return Export(regions); }
+  void EndTask() override {}
+
+  void Import(const ByteParts& bytes, std::span<const Region> regions) override {
+    auto next_part = bytes.begin();
+    std::span<const std::byte> rest;
+    const auto fill = [&](float* run, int64_t count) {
+      for (auto wanted = std::as_writable_bytes(std::span(run, count)); !wanted.empty();) {
+        while (rest.empty()) {
+          PEERTRAIN_CHECK(next_part != bytes.end());
+          rest = *next_part++;
+        }
+        const size_t taken = std::min(wanted.size(), rest.size());
+        std::memcpy(wanted.data(), rest.data(), taken);
+        wanted = wanted.subspan(taken);
+        rest = rest.subspan(taken);
+      }
+    };
+    for (const Region& region : regions) ForEachRun(region, fill);
   }
 
-  void AddScaled(float scale, const float* x, int64_t count, float* sum) override {
+  Exported ExportValues(std::span<const Region> regions) override { return Export(regions); }
+
+  void Accumulate(std::span<const ChunkWork> chunks) override {
     const FlushDenormals flush;
-    HWY_DYNAMIC_DISPATCH(AddScaled)(scale, x, count, sum);
+    for (const ChunkWork& chunk : chunks) AddAll(chunk, chunk.sum);
   }
 
-  void AddScaledRows(float scale, const float* packed, std::span<const uint32_t> rows, int64_t cols,
-                     float* table) override {
+  void Step(const StepRule& rule, std::span<const ChunkWork> chunks) override {
     const FlushDenormals flush;
-    HWY_DYNAMIC_DISPATCH(AddScaledRows)(scale, packed, rows, cols, table);
+    for (const ChunkWork& chunk : chunks) {
+      float* sum = chunk.sum != nullptr ? chunk.sum : ChunkSum(chunk.size);
+      AddAll(chunk, sum);
+      if (rule.adam) {
+        const auto step = HWY_DYNAMIC_DISPATCH(AdamStep);
+        step(rule.common, *rule.adam, chunk.size, sum, chunk.state, chunk.state + chunk.size,
+             chunk.values);
+      } else {
+        HWY_DYNAMIC_DISPATCH(SgdStep)(rule.common, chunk.size, sum, chunk.values);
+      }
+    }
   }
 
-  void SgdStep(const StepScalars& step, int64_t count, float* sum, float* values) override {
-    const FlushDenormals flush;
-    HWY_DYNAMIC_DISPATCH(SgdStep)(step, count, sum, values);
+  void Download(const float* values, std::span<float> host) override {
+    std::copy_n(values, host.size(), host.data());
   }
 
-  void AdamStep(const StepScalars& step, const AdamScalars& adam, int64_t count, float* sum,
-                float* mean, float* variance, float* values) override {
-    const FlushDenormals flush;
-    HWY_DYNAMIC_DISPATCH(AdamStep)(step, adam, count, sum, mean, variance, values);
+ private:
+  // Zeros. All chunks share them, so that they stay in the cache.
+  float* ChunkSum(int64_t size) {
+    if (size > chunk_sum_size_) {
+      chunk_sum_ = Allocate(size);
+      chunk_sum_size_ = size;
+    }
+    return chunk_sum_.get();
   }
+
+  DeviceFloats chunk_sum_;
+  int64_t chunk_sum_size_ = 0;
 };
 
 }  // namespace

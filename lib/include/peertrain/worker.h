@@ -29,7 +29,7 @@ struct JobOptions {
   // The job is batches 0 to batches − 1, over all workers. Required.
   int64_t batches = 0;
   // K, the batches in one update; 0 means the worker count. With the same K and the same
-  // arithmetic (build, kind of CPU, threads), any number of workers gives the same bits.
+  // arithmetic (build, kind of CPU or GPU, threads), any number of workers gives the same bits.
   int batches_per_update = 0;
   // Keys the initial values.
   uint64_t seed = 0;
@@ -48,7 +48,8 @@ struct JobOptions {
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
   // Placement::FromEnvironment() when unset.
   std::optional<Placement> placement;
-  // Where the parameters, the gradients and the optimizer's state lie.
+  // Where the parameters, the gradients and the optimizer's state lie. On a GPU, Join reserves all
+  // the memory that the job will need there. All workers must have the same kind of device.
   WorkerDevice device;
 };
 
@@ -73,7 +74,7 @@ struct WorkerStats {
 struct WorkerInfo {
   int rank = 0;
   std::string host;
-  // "cpu"
+  // WorkerDevice::name()
   std::string device;
   int threads = 1;
   // The bytes of parameter values that it owns.
@@ -100,6 +101,11 @@ class RowNames {
 // One batch, on the worker that computes it. Its views are valid until the callback returns.
 // Misuse, such as a foreign Param, gives an empty view and makes Run fail when the callback
 // returns.
+//
+// On a GPU the views are of device memory, which the host cannot read. Work on them belongs in
+// WorkerDevice::stream(), and need not be waited for: Push follows what is in the stream by then,
+// and the worker waits for the rest when the callback returns. Pull and Gradient add nothing to the
+// stream, but Push may, so it must not be called while the stream is being captured.
 class Batch {
  public:
   // What is computed must depend only on this and the parameters. Key metrics and saves by it too:
@@ -144,8 +150,11 @@ class Pause {
   // Whether the job's batches have run out.
   bool last() const { return last_; }
 
-  // All rows are valid, until the callback returns.
+  // All rows are valid, until the callback returns. On a GPU it is device memory, as in a Batch.
   TensorView<const float> Pull(Param param);
+  // The same values in host memory, until the callback returns; a copy only on a GPU. Empty if the
+  // GPU has failed, and then Run fails when the callback returns.
+  TensorView<const float> PullToHost(Param param);
 
   // Every worker's `bytes`, by rank. All workers must make the same calls of Gather and Sum. They
   // go through the coordinator, and are meant for scores, not tensors.
@@ -182,11 +191,12 @@ struct Callbacks {
 // Not thread-safe. The library never prints, exits or handles signals.
 //
 // Errors:
-//   InvalidArgument   a bad model, option or call, or workers that differ
+//   InvalidArgument   a bad model, option or call, workers that differ, or too little GPU memory
 //   Aborted           another worker failed or was lost; the message names it
 //   Unavailable       the coordinator or a peer cannot be reached
 //   DeadlineExceeded  a wait outlasted its timeout; the message says for whom
 //   OutOfRange        max_nonfinite_run batches in a row were not finite
+//   Internal          this worker's GPU failed; the message has CUDA's cause
 class Worker {
  public:
   // Waits until all workers have arrived and are connected.
@@ -201,11 +211,13 @@ class Worker {
   absl::Status Run(const Callbacks& callbacks);
   absl::Status Run(std::function<absl::StatusOr<BatchResult>(Batch&)> compute);
 
-  // The final values after a successful Run, and an empty view otherwise.
+  // The final values, in host memory, after a successful Run, and an empty view otherwise.
   TensorView<const float> Pull(Param param) const;
   // The SHA-256, in hex, of the final values in the model's order; empty without a successful Run.
   std::string ParamsSha256() const;
 
+  // JobOptions::device
+  const WorkerDevice& device() const;
   int rank() const;
   int batches_per_update() const;
   // By rank.

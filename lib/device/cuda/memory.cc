@@ -1,0 +1,52 @@
+#include "device/cuda/memory.h"
+
+#include <utility>
+
+#include "base/check.h"
+
+namespace peertrain::cuda {
+
+std::optional<Shortfall> Memory::Reserve(int64_t floats) {
+  PEERTRAIN_CHECK(reserve_ == nullptr);
+  Errors& errors = session_.errors;
+  if (!errors.ok()) return std::nullopt;
+  const size_t bytes = floats * sizeof(float);
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    // The GPU is still of use, so the error must not be left for a later check to find.
+    static_cast<void>(cudaGetLastError());
+    size_t free = 0;
+    size_t total = 0;
+    PEERTRAIN_CUDA(errors, cudaMemGetInfo(&free, &total));
+    return Shortfall{static_cast<int64_t>(bytes), static_cast<int64_t>(free)};
+  }
+  if (errors.Check(status, "cudaMalloc")) {
+    reserve_ = ZeroAndOwn(memory, bytes);
+    reserved_ = floats;
+  }
+  return std::nullopt;
+}
+
+DeviceFloats Memory::Allocate(int64_t floats) {
+  if (floats == 0) return nullptr;
+  if (used_ + Padded(floats) <= reserved_) {
+    return {reserve_.get() + std::exchange(used_, used_ + Padded(floats)), [](float*) {}};
+  }
+  const size_t bytes = floats * sizeof(float);
+  void* memory = nullptr;
+  if (!PEERTRAIN_CUDA(session_.errors, cudaMalloc(&memory, bytes))) return nullptr;
+  return ZeroAndOwn(memory, bytes);
+}
+
+DeviceFloats Memory::ZeroAndOwn(void* memory, size_t bytes) {
+  PEERTRAIN_CUDA(session_.errors, cudaMemsetAsync(memory, 0, bytes, zeroing_.get()));
+  PEERTRAIN_CUDA(session_.errors, cudaStreamSynchronize(zeroing_.get()));
+  return {static_cast<float*>(memory), [&session = session_](float* values) {
+            const OnGpu on(session);
+            // It waits for the work that is still using the memory.
+            session.errors.Check(cudaFree(values), "cudaFree");
+          }};
+}
+
+}  // namespace peertrain::cuda

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "device/cuda/session.h"
+#include "device/device.h"
+
+namespace peertrain::cuda {
+
+// A job's device memory. The reserve is one allocation, so a job gets all of it or none, even on a
+// GPU that it shares. Pieces of it are handed out once and never come back. Not thread-safe.
+class Memory {
+ public:
+  explicit Memory(Session& session) : session_(session), zeroing_(session.errors) {}
+
+  static int64_t Padded(int64_t floats) {
+    return (floats + kAllocationFloats - 1) / kAllocationFloats * kAllocationFloats;
+  }
+
+  std::optional<Shortfall> Reserve(int64_t floats);
+  // As Device::Allocate; null for no floats. Any stream may use it at once.
+  DeviceFloats Allocate(int64_t floats);
+
+ private:
+  DeviceFloats ZeroAndOwn(void* memory, size_t bytes);
+
+  Session& session_;
+  Stream zeroing_;
+  DeviceFloats reserve_;
+  int64_t reserved_ = 0;
+  int64_t used_ = 0;
+};
+
+}  // namespace peertrain::cuda
