@@ -9,6 +9,10 @@ from launch_support import Launcher
 
 ROOT = Path(__file__).resolve().parents[2]
 
+# Tests run on the CPU, even where there is a GPU, unless they ask for the emulator.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ.pop("PEERTRAIN_GPUS", None)
+
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if os.environ.get("PEERTRAIN_FULL_TESTS") == "1" or "full" in config.getoption("markexpr"):
@@ -59,3 +63,18 @@ def launcher(bin_dir: Path) -> Iterator[Launcher]:
 def scripted_worker(build_dir: Path) -> Path:
     """The program of tests/server/programs/scripted_worker.cc."""
     return build_dir / "tests" / "bin" / "scripted_worker"
+
+
+@pytest.fixture
+def emulator(build_dir: Path) -> dict[str, str]:
+    """The variables that give a process one emulated GPU. Add them to os.environ's."""
+    folder = build_dir / "tests" / "emulator"
+    if not (folder / "libcuda.so.1").exists():
+        pytest.skip(f"needs the CUDA emulator in {folder}, which is built only with the toolkit")
+    libraries = filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")])
+    return {
+        "LD_LIBRARY_PATH": ":".join(libraries),
+        "PEERTRAIN_MODULE_PATH": str(folder),
+        # As in CUDA, the list ends at the first device that is not there.
+        "CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7",
+    }
