@@ -43,7 +43,14 @@ class Tidy:
     def __init__(self, build: Path) -> None:
         self.build = build
         entries = json.loads((build / "compile_commands.json").read_text())
-        self.entries = {Path(entry["file"]): entry for entry in entries}
+        # clang-tidy cannot read nvcc's commands, but g++ compiles the same files for the emulator.
+        readable = [entry for entry in entries if " -x cu " not in entry["command"]]
+        self.has_cuda = len(readable) < len(entries)
+        self.entries = {Path(entry["file"]): entry for entry in readable}
+        # With one command for each file, or clang-tidy would run them all.
+        self.database = build / "lint"
+        self.database.mkdir(exist_ok=True)
+        (self.database / "compile_commands.json").write_text(json.dumps([*self.entries.values()]))
         version = subprocess.check_output(["clang-tidy", "--version"], text=True)
         self.version = re.findall(r"version \S+", version)
 
@@ -74,7 +81,8 @@ class Tidy:
         key = self.key(source)
         if key and (PASSED / key).exists():
             return True
-        result = subprocess.run([*TIDY, "-p", self.build, source], capture_output=True, text=True)
+        command: list[str | Path] = [*TIDY, "-p", self.database, source]
+        result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode != 0:
             print(f"{source.relative_to(ROOT)} FAILED\n{result.stdout}{result.stderr}", flush=True)
             return False
@@ -90,18 +98,25 @@ def tidy_passes(build: Path) -> bool:
     print("== clang-tidy, on what has changed since it last passed", flush=True)
     PASSED.mkdir(parents=True, exist_ok=True)
     # Catch2's own main function is all that this file holds.
-    files = [path for path in sources(".cc") if path.name != "catch2_main.cc"]
+    files = [path for path in sources(".cc", ".cu") if path.name != "catch2_main.cc"]
+    tidy = Tidy(build)
+    if not tidy.has_cuda:
+        for path in files:
+            if path not in tidy.entries:
+                print(f"{path.relative_to(ROOT)} SKIPPED: this build has no CUDA toolkit")
+        files = [path for path in files if path in tidy.entries]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(Tidy(build).passes, files))
+        results = list(pool.map(tidy.passes, files))
     return all(results)
 
 
 def main() -> int:
     python = sources(".py")
     typed = [path for path in python if not path.is_relative_to(ROOT / "tests" / "e2e")]
+    cpp = sources(".h", ".cc", ".cuh", ".cu")
     module = [sys.executable, "-m"]
     results = [
-        passes("clang-format", "clang-format", "--dry-run", "--Werror", *sources(".h", ".cc")),
+        passes("clang-format", "clang-format", "--dry-run", "--Werror", *cpp),
         passes("ruff check", *module, "ruff", "check", *python),
         passes("ruff format", *module, "ruff", "format", "--diff", *python),
         passes("mypy", *module, "mypy", *typed),
