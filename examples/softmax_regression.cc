@@ -52,7 +52,7 @@ float ForwardBackward(const Examples& examples, const Eigen::Map<const Matrix>& 
 
 int Report(const absl::Status& status) {
   std::cerr << "error: " << status.message() << "\n";
-  return 1;
+  return absl::IsInvalidArgument(status) ? 2 : 1;
 }
 
 }  // namespace
