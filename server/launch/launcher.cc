@@ -50,6 +50,10 @@ void SetWorkersEnvironment(const Plan& plan) {
   set("PEERTRAIN_WORKERS", plan.workers, /*replace=*/true);
   set("PEERTRAIN_THREADS", plan.threads, /*replace=*/true);
   set("OMP_NUM_THREADS", plan.threads, /*replace=*/false);
+  if (!plan.gpus.empty()) setenv("PEERTRAIN_GPUS", plan.gpus.c_str(), /*replace=*/1);
+  // All workers are on this host, which is what these two mean when unset.
+  unsetenv("PEERTRAIN_LOCAL_RANK");
+  unsetenv("PEERTRAIN_LOCAL_WORKERS");
   // Newer gRPC would otherwise log each closed connection, in the launcher and in the workers.
   setenv("GRPC_VERBOSITY", "ERROR", /*replace=*/0);
   if (const int columns = TerminalColumns(Stream::kOut); columns > 0) {

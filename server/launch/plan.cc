@@ -13,9 +13,11 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "actor/gpu_choice.h"
 #include "actor/placement_limits.h"
 #include "base/status.h"
 #include "launch/binding.h"
+#include "launch/gpu_probe.h"
 #include "peertrain/placement.h"
 
 namespace peertrain::server {
@@ -26,12 +28,12 @@ using Words = std::vector<std::string>;
 constexpr char kDescription[] = "Runs a peertrain job on several workers of this host.";
 
 constexpr char kUsage[] = R"(Usage:
-  peertrain-launch --workers N [--threads T] CONFIG [ARGS]
+  peertrain-launch --workers N [--gpus LIST] [--threads T] CONFIG [ARGS]
       runs `peertrain train CONFIG ARGS` on N workers
-  peertrain-launch --workers N [--threads T] -- PROGRAM [ARGS]
+  peertrain-launch --workers N [--gpus LIST] [--threads T] -- PROGRAM [ARGS]
       runs N copies of a program that uses libpeertrain
-  peertrain-launch --workers N
-      a self-check: connects N workers, trains a tiny model and times the links
+  peertrain-launch --workers N [--gpus LIST]
+      a self-check: binds and connects N workers, trains a tiny model and times the links
 )";
 
 constexpr char kFooter[] = R"(
@@ -58,14 +60,39 @@ absl::StatusOr<int> Count(const char* name, const std::string& text, int most) {
                   most);
 }
 
-// Cores are shared out by the threads, so the launcher must know of the trainer's own flag too.
-std::optional<std::string> TrainersThreads(const Words& arguments) {
-  constexpr char kJoined[] = "--threads=";
+// How cores are shared out depends on threads and devices, for which the trainer has flags too.
+std::optional<std::string> TrainersOption(const Words& arguments, const std::string& name) {
+  const std::string joined = name + "=";
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i] == "--threads" && i + 1 < arguments.size()) return arguments[i + 1];
-    if (absl::StartsWith(arguments[i], kJoined)) return arguments[i].substr(std::strlen(kJoined));
+    if (arguments[i] == name && i + 1 < arguments.size()) return arguments[i + 1];
+    if (absl::StartsWith(arguments[i], joined)) return arguments[i].substr(joined.size());
   }
   return std::nullopt;
+}
+
+bool TrainerAsksForCpu(const Words& arguments) {
+  return TrainersOption(arguments, "--gpus") == "none" ||
+         TrainersOption(arguments, "--gpu-id") == "-1" || TrainersOption(arguments, "-g") == "-1";
+}
+
+absl::StatusOr<std::string> Gpus(const std::optional<std::string>& option) {
+  if (option == "") return BadInput("--gpus is empty: give ids such as 0,2,5, or all, or none");
+  const char* inherited = std::getenv("PEERTRAIN_GPUS");
+  const std::string gpus = option.value_or(inherited != nullptr ? inherited : "");
+  const absl::Status list = CheckGpuList(gpus);
+  if (list.ok()) return gpus;
+  return BadInput("in ", option ? "--gpus" : "PEERTRAIN_GPUS", ", ", list.message());
+}
+
+// Refuses GPUs that are not there. Workers on GPUs lose their cores: the threads that launch, copy
+// and send must run side by side, and a share of the cores may lie far from the worker's GPU.
+absl::Status FitToGpus(Plan& plan) {
+  const bool asked = AsksForGpu(plan.gpus);
+  if (!asked && plan.cores.empty()) return absl::OkStatus();
+  const absl::StatusOr<bool> on_gpus = WorkersWouldTakeGpus(plan.gpus);
+  if (on_gpus.value_or(false)) plan.cores.clear();
+  // With nothing asked, a broken driver is for the workers to report: they may have no use for it.
+  return asked ? on_gpus.status() : absl::OkStatus();
 }
 
 absl::StatusOr<int> Threads(const std::optional<std::string>& option, int workers) {
@@ -115,12 +142,14 @@ absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_pat
   std::optional<std::string> workers, threads, hosts, gpus;
   app.set_version_flag("--version", "peertrain-launch " PEERTRAIN_VERSION, "Print the version");
   app.add_option("-w,--workers,--n-workers", workers, "How many workers to start")->type_name("N");
+  app.add_option("--gpus", gpus,
+                 "Ids or UUIDs such as 0,2,5, or all, or none; by default any there are")
+      ->type_name("LIST");
   app.add_option("--threads", threads, "Threads per worker; by default an equal share of the cores")
       ->type_name("T");
   bool no_bind = false;
   app.add_flag("--no-bind", no_bind, "Do not give each worker cores of its own");
   app.add_option("--hosts", hosts)->group("");
-  app.add_option("--gpus", gpus)->group("");
 
   const auto rest = arguments.begin() + CountOwnArguments(arguments, app);
   try {
@@ -138,7 +167,6 @@ absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_pat
                     ": the trainer's options go after the config; see peertrain-launch --help");
   }
   if (hosts) return BadInput("this version runs on one host only: leave out --hosts");
-  if (gpus) return BadInput("this version trains on CPUs only: leave out --gpus");
   if (!workers) {
     return BadInput(
         "--workers N is required, before the config or program; see peertrain-launch "
@@ -147,6 +175,8 @@ absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_pat
 
   Plan plan;
   ASSIGN_OR_RETURN(plan.workers, Count("--workers", *workers, kMaxWorkers));
+  ASSIGN_OR_RETURN(plan.gpus, Gpus(gpus));
+  bool trainer_asks_for_cpu = false;
   if (rest == arguments.end()) {
     plan.self_check = true;
     plan.command = {own_path, kSelfCheckWorkerFlag};
@@ -155,7 +185,8 @@ absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_pat
     if (plan.command.empty()) return BadInput("name the program to run after --");
   } else {
     ASSIGN_OR_RETURN(plan.command, TrainCommand(Words(rest, arguments.end()), own_path));
-    if (const auto trainers = TrainersThreads(plan.command)) {
+    trainer_asks_for_cpu = TrainerAsksForCpu(plan.command);
+    if (const auto trainers = TrainersOption(plan.command, "--threads")) {
       if (threads && threads != trainers) {
         return BadInput("--threads has one value before the config and another after it: give one");
       }
@@ -164,6 +195,7 @@ absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_pat
   }
   ASSIGN_OR_RETURN(plan.threads, Threads(threads, plan.workers));
   if (!no_bind) plan.cores = ShareCores(AffinityMask(), plan.workers, plan.threads);
+  if (!trainer_asks_for_cpu) RETURN_IF_ERROR(FitToGpus(plan));
   return plan;
 }
 

@@ -17,6 +17,8 @@ struct Plan {
 
   int workers = 1;
   int threads = 1;
+  // As Placement::gpus.
+  std::string gpus;
   // By rank; empty when workers are not bound to cores.
   std::vector<std::vector<int>> cores;
   // What each worker runs. The first word is looked up in PATH.

@@ -54,8 +54,9 @@ double SecondsSince(Clock::time_point start) {
 
 class SelfCheck {
  public:
-  explicit SelfCheck(const Placement& placement)
-      : placement_(placement),
+  SelfCheck(Placement placement, WorkerDevice device)
+      : placement_(std::move(placement)),
+        device_(std::move(device)),
         weights_(model_.Add({"regression", "W"}, {kInputs}, Constant(0))),
         ballast_(model_.Add({"ballast", "W"}, {kBallastRows, kBallastCols}, Constant(0))) {}
 
@@ -69,11 +70,7 @@ class SelfCheck {
     ASSIGN_OR_RETURN(Worker worker, Worker::Join(model_, Sgd({.learn_rate = kLearnRate}), options));
     Say(absl::StrFormat("%d %s connected in %.0f ms", workers, workers == 1 ? "worker" : "workers",
                         1e3 * SecondsSince(start)));
-    for (const WorkerInfo& info : worker.workers()) {
-      Say(absl::StrFormat("  rank %d: %s, %s, %d %s, owns %.0f KiB", info.rank, info.host,
-                          info.device, info.threads, info.threads == 1 ? "thread" : "threads",
-                          info.shard_bytes / 1024.0));
-    }
+    workers_ = worker.workers();
     return worker.Run({.compute = [&](Batch& batch) { return Compute(batch); },
                        .pause = [&](Pause& pause) { return Check(pause); }});
   }
@@ -86,7 +83,10 @@ class SelfCheck {
   }
 
   absl::Status Check(Pause& pause) {
-    if (pause.version() == kWarmUpUpdates) warm_ = Clock::now();
+    if (pause.version() == kWarmUpUpdates) {
+      RETURN_IF_ERROR(SayWhereEachRuns(pause));
+      warm_ = Clock::now();
+    }
     if (!pause.last()) return absl::OkStatus();
     const double update_seconds = SecondsSince(warm_) / (kUpdates - kWarmUpUpdates);
 
@@ -108,6 +108,19 @@ class SelfCheck {
                         kUpdates));
     Say("all workers hold the same parameters");
     SayTimes(update_seconds);
+    return absl::OkStatus();
+  }
+
+  absl::Status SayWhereEachRuns(Pause& pause) const {
+    const std::string why = device_.is_gpu() ? "" : " (" + device_.why_cpu() + ")";
+    ASSIGN_OR_RETURN(const std::vector<std::string> devices, pause.Gather(device_.name() + why));
+    for (const WorkerInfo& info : workers_) {
+      Say(absl::StrFormat("  rank %d: %s, %s, %d %s, owns %.0f KiB", info.rank, info.host,
+                          devices[info.rank], info.threads,
+                          info.threads == 1 ? "thread" : "threads", info.shard_bytes / 1024.0));
+    }
+    Say("the library's kernels are right on every worker's device");
+    if (device_.is_gpu()) Say("the links are tried with a model in host memory");
     return absl::OkStatus();
   }
 
@@ -146,6 +159,8 @@ class SelfCheck {
   }
 
   const Placement placement_;
+  const WorkerDevice device_;
+  std::vector<WorkerInfo> workers_;
   Model model_;
   const Param weights_;
   const Param ballast_;
@@ -155,8 +170,15 @@ class SelfCheck {
 }  // namespace
 
 absl::Status RunSelfCheckWorker() {
-  ASSIGN_OR_RETURN(const Placement placement, Placement::FromEnvironment());
-  return SelfCheck(placement).Run();
+  ASSIGN_OR_RETURN(Placement placement, Placement::FromEnvironment());
+  ASSIGN_OR_RETURN(const WorkerDevice device, WorkerDevice::Bind(placement, Runs::kOnGpuOrCpu));
+  if (placement.local_rank == 0 && !device.warning().empty()) {
+    std::fprintf(stderr, "warning: %s\n", device.warning().c_str());
+  }
+  RETURN_IF_ERROR(device.CheckKernels());
+  // The launcher holds no CUDA code with which to compute the regression's gradient.
+  placement.gpus = "none";
+  return SelfCheck(placement, device).Run();
 }
 
 }  // namespace peertrain::server

@@ -14,7 +14,7 @@ from launch_support import PATIENCE, Launcher
 def test_self_check_passes(launcher, workers):
     result = launcher.run("--workers", workers)
     assert (result.returncode, result.stderr) == (0, "")
-    assert f"rank {workers - 1}: " in result.stdout
+    assert re.search(rf"rank {workers - 1}: .*, cpu \(.+\), ", result.stdout)
     assert "all workers hold the same parameters" in result.stdout
     assert result.stdout.endswith("self-check passed\n")
 
@@ -27,6 +27,11 @@ def test_workers_learn_their_place(launcher, flag):
     address = first.split()[-1]
     assert re.fullmatch(r"127\.0\.0\.1:\d+", address)
     assert (first, second) == (f"[0] 0/2 {address}", f"[1] 1/2 {address}")
+
+
+def test_a_place_on_the_host_is_not_inherited(launcher):
+    env = {"PEERTRAIN_LOCAL_RANK": "5", "PEERTRAIN_LOCAL_WORKERS": "6"}
+    assert launcher.run("--workers", 2, env=env).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -99,7 +104,9 @@ def test_a_config_goes_to_the_trainer_beside_the_launcher_with_its_arguments(bin
         ("-w 2 --threads -1", "--threads"),
         ("-w 2 --output out x.cfg", "unknown option --output"),
         ("-w 2 --hosts a:1,b:1 -- true", "leave out --hosts"),
-        ("-w 2 --gpus all", "leave out --gpus"),
+        ("-w 2 --gpus all", "a GPU was asked for, but"),
+        ("-w 2 --gpus 0,0 -- true", "GPU 0 stands twice"),
+        ("-w 2 --gpus 0-3 -- true", 'in --gpus, "0-3" is not a list of GPUs'),
         ("-w 2 --", "name the program"),
         ("-w 2 -- no-such-program", "cannot run no-such-program"),
         ("-w 2 -- ./plain.txt", "Permission denied"),

@@ -34,7 +34,8 @@ double QuotaWith(const Pairs& files) {
 
 absl::StatusOr<Placement> PlacementWith(const Pairs& variables) {
   const auto clear = [] {
-    for (const std::string name : {"COORDINATOR", "RANK", "WORKERS", "THREADS"}) {
+    for (const std::string name :
+         {"COORDINATOR", "RANK", "WORKERS", "THREADS", "GPUS", "LOCAL_RANK", "LOCAL_WORKERS"}) {
       unsetenv(("PEERTRAIN_" + name).c_str());
     }
   };
@@ -109,6 +110,25 @@ TEST_CASE("A placement comes from the environment") {
   CHECK(Unwrap(PlacementWith(variables)).threads == 5);
 }
 
+TEST_CASE("All workers are taken to be on one host, unless the environment says otherwise") {
+  Pairs variables = {{"COORDINATOR", "127.0.0.1:9"}, {"RANK", "5"}, {"WORKERS", "8"}};
+  const Placement together = Unwrap(PlacementWith(variables));
+  CHECK(together.local_rank == 5);
+  CHECK(together.local_workers == 8);
+  CHECK(together.gpus.empty());
+
+  variables["LOCAL_WORKERS"] = "4";
+  CheckBadInput(PlacementWith(variables), "PEERTRAIN_LOCAL_RANK is not set");
+  variables["LOCAL_RANK"] = "4";
+  CheckBadInput(PlacementWith(variables), "from 0 to 3");
+  variables["LOCAL_RANK"] = "1";
+  variables["GPUS"] = "0,2";
+  const Placement apart = Unwrap(PlacementWith(variables));
+  CHECK(apart.local_rank == 1);
+  CHECK(apart.local_workers == 4);
+  CHECK(apart.gpus == "0,2");
+}
+
 TEST_CASE("A variable that is malformed or missing is named") {
   const auto with = [](const std::string& name, const std::string& value) {
     Pairs variables = {{"COORDINATOR", "127.0.0.1:9"}, {"RANK", "1"}, {"WORKERS", "2"}};
@@ -121,6 +141,8 @@ TEST_CASE("A variable that is malformed or missing is named") {
   }
   CheckBadInput(with("RANK", "2"), "from 0 to 1");
   CheckBadInput(with("THREADS", "0"), "PEERTRAIN_THREADS");
+  CheckBadInput(with("LOCAL_WORKERS", "3"), "PEERTRAIN_LOCAL_WORKERS");
+  CheckBadInput(with("GPUS", "0;1"), "in PEERTRAIN_GPUS");
 }
 
 }  // namespace
