@@ -26,7 +26,7 @@ class ThreadTeam::Helpers {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  void Run(absl::FunctionRef<void(int)> work) {
+  void Run(TaskRef work) {
     work_ = &work;
     unfinished_ = static_cast<int>(seats_.size());
     const uint64_t round = Announce();
@@ -66,7 +66,7 @@ class ThreadTeam::Helpers {
   }
 
   std::vector<Seat> seats_;
-  const absl::FunctionRef<void(int)>* work_ = nullptr;
+  const TaskRef* work_ = nullptr;
   std::atomic<uint64_t> round_ = 0;
   std::atomic<int> unfinished_ = 0;
   std::atomic<bool> closing_ = false;
@@ -80,9 +80,9 @@ ThreadTeam::ThreadTeam(int threads)
 
 ThreadTeam::~ThreadTeam() = default;
 
-void ThreadTeam::Run(int64_t tasks, absl::FunctionRef<void(int64_t)> task) const {
+void ThreadTeam::Run(int64_t tasks, TaskRef task) const {
   const int seats = tasks > 1 ? threads_ : 1;
-  const auto work = [&](int seat) {
+  const auto work = [&](int64_t seat) {
     const FlushDenormals flush;
     for (int64_t i = seat; i < tasks; i += seats) task(i);
   };

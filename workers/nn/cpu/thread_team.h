@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <memory>
 
-#include "absl/functional/function_ref.h"
-
 namespace peertrain::trainer {
 
 // Cuts [0, size) into `parts` nearly equal stretches, which start at multiples of `grain`.
@@ -18,6 +16,21 @@ struct Split {
     return std::min(size, (size + grain - 1) / grain * part / parts * grain);
   }
   int64_t count(int64_t part) const { return first(part + 1) - first(part); }
+};
+
+// Refers to a callable, which must outlive it. Unlike std::function, it never allocates.
+class TaskRef {
+ public:
+  template <typename Task>
+  TaskRef(const Task& task)  // NOLINT(google-explicit-constructor)
+      : task_(&task),
+        call_([](const void* erased, int64_t i) { (*static_cast<const Task*>(erased))(i); }) {}
+
+  void operator()(int64_t i) const { call_(task_, i); }
+
+ private:
+  const void* task_;
+  void (*call_)(const void* task, int64_t i);
 };
 
 // Runs tasks on several threads, with denormals flushed to zero. A team of one starts no thread.
@@ -34,7 +47,7 @@ class ThreadTeam {
   }
 
   // Calls task(0) to task(tasks − 1), and waits for them. One caller at a time.
-  void Run(int64_t tasks, absl::FunctionRef<void(int64_t)> task) const;
+  void Run(int64_t tasks, TaskRef task) const;
 
   // Calls task(first, count) for each part of Share(size, grain).
   template <typename Task>
