@@ -13,12 +13,11 @@
 #include "components/ner_model.h"
 #include "nn/buffer.h"
 #include "nn/cpu/cpu_device.h"
+#include "support/synthetic_docs.h"
 
 namespace peertrain::trainer {
 namespace {
 
-constexpr int kVocabulary = 20000;
-constexpr int kLabels = 2;
 constexpr int kRounds = 7;
 constexpr int kWordsPerRound = 26000;
 
@@ -49,40 +48,6 @@ class Tensors : public ParamGradients {
   std::vector<Buffer<float>> gradients_;
 };
 
-WordTable MakeWords() {
-  WordTable words{.attrs = 2, .is_space = std::vector<uint8_t>(kVocabulary)};
-  for (uint64_t word = 0; word < kVocabulary; ++word) {
-    words.features.insert(words.features.end(), {word, word % 50});
-  }
-  return words;
-}
-
-// Zipfian words. About one in sixteen begins an entity, which is what makes walks cost time.
-Doc MakeDoc(int size, Random random) {
-  Doc doc;
-  for (int i = 0; i < size; ++i) {
-    const auto word = static_cast<WordId>(std::pow(kVocabulary, random.Uniform(i))) - 1;
-    Tag tag{Move::kOut};
-    if (i > 0 && doc.gold.back().move == Move::kBegin) {
-      tag = {Move::kLast, doc.gold.back().label};
-    } else if (word % 10 == 9 && i + 1 < size) {
-      tag = {Move::kBegin, static_cast<int16_t>(word / 10 % kLabels)};
-    }
-    doc.words.push_back(word);
-    doc.gold.push_back(tag);
-  }
-  return doc;
-}
-
-std::vector<Tag> MakeClasses() {
-  std::vector<Tag> classes;
-  for (const Move move : {Move::kBegin, Move::kIn, Move::kLast, Move::kUnit}) {
-    for (int16_t label = 0; label < kLabels; ++label) classes.push_back({move, label});
-  }
-  classes.insert(classes.end(), {{Move::kUnit}, {Move::kOut}});
-  return classes;
-}
-
 double Seconds(int threads) {
   timespec now{};
   clock_gettime(threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &now);
@@ -90,18 +55,21 @@ double Seconds(int threads) {
 }
 
 void Run(int threads) {
-  const WordTable words = MakeWords();
+  const WordTable words = synthetic::Words();
   Model model;
-  NerModel ner({.attrs = {"ORTH", "SHAPE"}, .rows = {5000, 2500}}, MakeClasses(), words, model,
-               {.threads = threads});
+  CpuDevice device(TunedKernels(), threads);
+  NerModel ner(device, synthetic::ReferenceSpec(), synthetic::Classes(), words, model,
+               {.slice_rows = NerOptions::kCachedSliceRows * threads});
   Tensors tensors(model);
+  BatchLayout layout;
 
   // Prints the best round's speed, and leaves the model a little better trained.
   const auto measure = [&](const char* name, int doc_size, int batch_docs, bool train) {
     std::vector<Doc> docs(kWordsPerRound / doc_size);
     std::vector<const Doc*> refs;
     refs.reserve(docs.size());
-    for (Doc& doc : docs) refs.push_back(&(doc = MakeDoc(doc_size, Random(refs.size()))));
+    for (Doc& doc : docs)
+      refs.push_back(&(doc = synthetic::MakeDoc(doc_size, Random(refs.size()))));
     double best = HUGE_VAL;
     for (int round = 0; round < kRounds; ++round) {
       double spent = 0;
@@ -110,7 +78,9 @@ void Run(int threads) {
             DocRefs(refs).subspan(i, std::min<size_t>(batch_docs, refs.size() - i));
         const double start = Seconds(threads);
         if (train) {
-          ner.Train(batch, 0.1f, Random(round).Fork(i), tensors);
+          ner.LayOut(batch, Random(round).Fork(i), layout);
+          ner.Train(layout, 0.1f, tensors);
+          ner.TakeLoss();
         } else {
           ner.Predict(batch, tensors);
         }

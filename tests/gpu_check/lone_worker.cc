@@ -25,7 +25,7 @@ LoneWorker::LoneWorker(std::unique_ptr<Device> device, const Model& model, doubl
   for (const ParamSpec& param : model.params()) {
     offsets_.push_back(floats_);
     sizes_.push_back(param.size());
-    floats_ += (param.size() + kAllocationFloats - 1) / kAllocationFloats * kAllocationFloats;
+    floats_ += Padded(param.size());
     initial.resize(floats_);
     param.Initialize(0, 0, std::span(initial).subspan(offsets_.back(), param.size()));
   }
