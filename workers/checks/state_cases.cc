@@ -1,5 +1,6 @@
 // The entity recognizer's kernels.
 
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 
@@ -38,14 +39,20 @@ void RunCloseStates(StateSizes s, Trial& t) {
   t.device().CloseStates(MakeLayer(s, t.Floats("own", s.rows, s.cols()), t));
 }
 
+enum class Scores { kAny, kRareEntities, kNan };
+
 // One wrong move changes all that follows, so only coarse values can be compared.
-void RunWalks(StateSizes s, bool nan_scores, Trial& t) {
+void RunWalks(StateSizes s, Scores kind, Trial& t) {
   RandomWalks host(s.rows, s.labels, t.random("walks"));
   // No step may stay as it was, not even where no walk comes.
   host.steps.assign(s.rows, {{0, 0}, {Move::kIn, 1}});
   std::vector<float> scores = t.Draw("scores", int64_t{s.rows} * s.classes());
   std::vector<float> bias = t.Draw("upper_bias", s.classes());
-  if (nan_scores) {
+  for (int64_t row = 0; row < s.rows && kind == Scores::kRareEntities; ++row) {
+    if (t.random("begins").Below(row, 16) != 0)
+      std::fill_n(&scores[row * s.classes()], s.labels, -2);
+  }
+  if (kind == Scores::kNan) {
     scores.assign(scores.size(), NAN);
     bias.assign(bias.size(), NAN);
   }
@@ -155,7 +162,7 @@ void AddStateCases(bool large, std::vector<Case>& cases) {
     cases.push_back(
         {"CloseStates", shape, kCoarse, s.layout, [s](Trial& t) { RunCloseStates(s, t); }});
     cases.push_back(
-        {"RunWalks", shape, kCoarse, s.layout, [s](Trial& t) { RunWalks(s, false, t); }});
+        {"RunWalks", shape, kCoarse, s.layout, [s](Trial& t) { RunWalks(s, Scores::kAny, t); }});
     cases.push_back(
         {"TransitionLoss", shape, kFine, s.layout, [s](Trial& t) { RunLoss(s, kUsualLoss, t); }});
     const bool in_place = s.layout == kPacked;
@@ -164,7 +171,10 @@ void AddStateCases(bool large, std::vector<Case>& cases) {
   }
 
   cases.push_back({"RunWalks", Describe(middling) + ", NaN scores", kCoarse, kPacked,
-                   [=](Trial& t) { RunWalks(middling, true, t); }});
+                   [=](Trial& t) { RunWalks(middling, Scores::kNan, t); }});
+  const StateSizes narrow{large ? 2 * kVeryManyRows : 1283, 2, 2, 1, kPacked};
+  cases.push_back({"RunWalks", Describe(narrow) + ", rare entities", kCoarse, kPacked,
+                   [=](Trial& t) { RunWalks(narrow, Scores::kRareEntities, t); }});
   for (const LossCall call : kRareLosses) {
     cases.push_back({"TransitionLoss", Describe(middling) + call.description, kFine, kPacked,
                      [=](Trial& t) { RunLoss(middling, call, t); }});
