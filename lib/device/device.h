@@ -92,7 +92,7 @@ struct Exported {
 
 // The most that a job asks of a device.
 struct DeviceNeeds {
-  // Over all calls of Allocate, each rounded up to kAllocationFloats.
+  // Over all calls of Allocate, each Padded.
   int64_t floats = 0;
   // In one batch's calls of PushGradient.
   int64_t pushed_floats = 0;
@@ -103,8 +103,8 @@ struct DeviceNeeds {
   int64_t message_floats = 0;
 };
 
-// 256 bytes, as cudaMalloc aligns.
-inline constexpr int64_t kAllocationFloats = 64;
+// What an allocation takes of a reserve: a multiple of 256 bytes, as cudaMalloc aligns.
+inline int64_t Padded(int64_t floats) { return (floats + 63) / 64 * 64; }
 
 struct Shortfall {
   int64_t needed_bytes = 0;
@@ -134,7 +134,8 @@ class Device {
   // On a GPU, takes all the memory for `needs` now, or none. Call it first, and at most once. What
   // goes beyond it is allocated when it is needed, which is slow and can fail.
   [[nodiscard]] virtual std::optional<Shortfall> Reserve(const DeviceNeeds& needs) = 0;
-  // Zeroed, and aligned to 64 bytes. It must not outlive the device. Null after a failure.
+  // Zeroed, and aligned to 64 bytes. It must not outlive the device. May be null for no floats,
+  // and after a failure.
   virtual DeviceFloats Allocate(int64_t count) = 0;
 
   // A task's calls come from the thread that computes, and follow its work on Gpu::stream().

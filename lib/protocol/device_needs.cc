@@ -5,10 +5,6 @@
 namespace peertrain {
 namespace {
 
-int64_t Padded(int64_t floats) {
-  return (floats + kAllocationFloats - 1) / kAllocationFloats * kAllocationFloats;
-}
-
 int64_t PusherFloats(const JobLayout& layout, const ShardPlan& plan) {
   int64_t buffer = Padded(plan.model_extent());
   for (const TensorLayout& tensor : plan.tensors()) {

@@ -4,3 +4,5 @@ peertrain_test(lib_test FOLDERS . LABELS sanitize
 # without ASan, fills that room without saying so.
 set_tests_properties(lib_test PROPERTIES
   ENVIRONMENT_MODIFICATION ASAN_OPTIONS=path_list_append:detect_container_overflow=0)
+
+add_subdirectory(gpu)

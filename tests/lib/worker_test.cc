@@ -149,6 +149,24 @@ TEST_CASE("A bad model, optimizer or option is named at the join") {
                 "coordinator");
 }
 
+TEST_CASE("GPUs that were asked for are not ignored by a program that computes on the CPU") {
+  for (const char* gpus : {"all", "0,2"}) {
+    CheckBadInput(JoinAndRun({.batches = 1, .placement = Placement{.gpus = gpus}}, {Descend}),
+                  "--gpus");
+  }
+  REQUIRE_OK(JoinAndRun({.batches = 1, .placement = Placement{.gpus = "none"}}, {Descend}));
+}
+
+TEST_CASE("On the CPU, a pause's host view is the values themselves") {
+  bool same = false;
+  const auto pause = [&](Pause& at) {
+    same = at.PullToHost(kWeights).data() == at.Pull(kWeights).data();
+    return absl::OkStatus();
+  };
+  REQUIRE_OK(JoinAndRun(kAlone, {.compute = Descend, .pause = pause}));
+  CHECK(same);
+}
+
 TEST_CASE("Misuse within a job is named by Run") {
   CheckBadInput(JoinAndRun(kAlone, {}), "compute is not set");
   CheckBadInput(JoinAndRun(kAlone, {[](Batch& batch) {

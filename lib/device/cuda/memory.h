@@ -14,12 +14,8 @@ class Memory {
  public:
   explicit Memory(Session& session) : session_(session), zeroing_(session.errors) {}
 
-  static int64_t Padded(int64_t floats) {
-    return (floats + kAllocationFloats - 1) / kAllocationFloats * kAllocationFloats;
-  }
-
   std::optional<Shortfall> Reserve(int64_t floats);
-  // As Device::Allocate; null for no floats. Any stream may use it at once.
+  // As Device::Allocate. Any stream may use it at once.
   DeviceFloats Allocate(int64_t floats);
 
  private:

@@ -18,7 +18,7 @@ constexpr size_t kLeastUploadBytes = 1 << 20;
 
 int64_t ScratchSize::in_floats() const {
   // One more descriptor covers the gap that aligns them.
-  return Memory::Padded(floats + (descriptors + 1) * kDescriptorFloats + rows);
+  return Padded(floats + (descriptors + 1) * kDescriptorFloats + rows);
 }
 
 void Scratch::Reserve(ScratchSize size) {

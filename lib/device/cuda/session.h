@@ -37,10 +37,14 @@ class OnGpu {
 };
 
 // A stream of the library's own, which the user's calls on the default stream do not wait for.
+// Peers wait for its small kernels, so they go ahead of the blocks that backward has yet to start.
 class Stream {
  public:
   explicit Stream(Errors& errors) : errors_(errors) {
-    PEERTRAIN_CUDA(errors_, cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
+    int lowest = 0;
+    int highest = 0;
+    PEERTRAIN_CUDA(errors_, cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+    PEERTRAIN_CUDA(errors_, cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, highest));
   }
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
