@@ -8,7 +8,7 @@ namespace {
 // Walks the characters of the tokens, and not the spaces between them.
 class Cursor {
  public:
-  Cursor(std::string_view text, std::span<const Token> tokens) : text_(text), tokens_(tokens) {
+  Cursor(std::string_view text, std::span<const TextToken> tokens) : text_(text), tokens_(tokens) {
     MoveTo(0);
   }
 
@@ -36,7 +36,7 @@ class Cursor {
   }
 
   std::string_view text_;
-  std::span<const Token> tokens_;
+  std::span<const TextToken> tokens_;
   int32_t token_ = 0;
   size_t offset_ = 0;
 };
@@ -51,7 +51,8 @@ void Extend(TokenRange& range, TokenRange more) {
 }  // namespace
 
 // Whitespace is matched in order and not by position, because spaCy's scores rest on that.
-Alignment Align(std::string_view text, std::span<const Token> words, std::span<const Token> gold) {
+Alignment Align(std::string_view text, std::span<const TextToken> words,
+                std::span<const TextToken> gold) {
   Alignment out = {std::vector<TokenRange>(words.size()), std::vector<TokenRange>(gold.size())};
   Cursor a(text, words);
   Cursor b(text, gold);

@@ -17,7 +17,8 @@ struct Alignment {
   std::vector<TokenRange> gold_to_word;
 };
 
-Alignment Align(std::string_view text, std::span<const Token> words, std::span<const Token> gold);
+Alignment Align(std::string_view text, std::span<const TextToken> words,
+                std::span<const TextToken> gold);
 
 // The smallest range that covers overlaps[start, end).
 TokenRange Project(std::span<const TokenRange> overlaps, int32_t start, int32_t end);

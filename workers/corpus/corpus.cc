@@ -13,14 +13,14 @@
 namespace peertrain::trainer {
 namespace {
 
-bool CutAlike(std::span<const Token> a, std::span<const Token> b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const Token& x, const Token& y) {
-    return x.begin == y.begin && x.end == y.end;
-  });
+bool CutAlike(std::span<const TextToken> a, std::span<const TextToken> b) {
+  return std::equal(
+      a.begin(), a.end(), b.begin(), b.end(),
+      [](const TextToken& x, const TextToken& y) { return x.begin == y.begin && x.end == y.end; });
 }
 
 // The bytes of some tokens, less whitespace at both ends.
-std::pair<size_t, size_t> Trimmed(std::string_view text, std::span<const Token> tokens,
+std::pair<size_t, size_t> Trimmed(std::string_view text, std::span<const TextToken> tokens,
                                   TokenRange range) {
   size_t begin = 0;
   size_t end = 0;
@@ -107,7 +107,7 @@ class CorpusBuilder {
 
   absl::Status AddDoc(const GoldDoc& gold) {
     const std::string& text = gold.source.text;
-    std::vector<Token> words = gold.source.tokens;
+    std::vector<TextToken> words = gold.source.tokens;
     if (!options_.gold_preproc && !gold.source.unknown_spaces) {
       ASSIGN_OR_RETURN(words, tokenizer_.Tokenize(text));
     }
@@ -171,8 +171,8 @@ class CorpusBuilder {
     }
   }
 
-  void TagEntities(const GoldDoc& gold, const Reference& reference, std::span<const Token> words,
-                   const Alignment& alignment, Doc& doc) {
+  void TagEntities(const GoldDoc& gold, const Reference& reference,
+                   std::span<const TextToken> words, const Alignment& alignment, Doc& doc) {
     const std::string& text = gold.source.text;
     int32_t first_free = 0;
     for (const Entity& entity : reference.entities) {
@@ -196,13 +196,13 @@ class CorpusBuilder {
     }
   }
 
-  void AddToDigest(const GoldDoc& gold, std::span<const Token> words) {
+  void AddToDigest(const GoldDoc& gold, std::span<const TextToken> words) {
     const auto add = [&](std::string_view bytes) {
       corpus_.digest = Hash64(bytes, corpus_.digest);
     };
     std::vector<uint32_t> numbers;
     numbers.reserve(words.size() + gold.iob.size());
-    for (const Token& word : words) {
+    for (const TextToken& word : words) {
       numbers.push_back(word.end);
       if (word.norm != nullptr) add(*word.norm);
     }

@@ -76,7 +76,7 @@ absl::StatusOr<std::vector<TokenRange>> ReadSentences(const DocBin& file, size_t
 }
 
 GoldDoc Slice(const GoldDoc& doc, TokenRange part) {
-  const std::vector<Token>& tokens = doc.source.tokens;
+  const std::vector<TextToken>& tokens = doc.source.tokens;
   const uint32_t begin = tokens[part.start].begin;
   const size_t end = part.end < tokens.size() ? tokens[part.end].begin : doc.source.text.size();
   // As in spaCy, a part counts as having known spaces even where the whole does not.

@@ -21,7 +21,7 @@ class JsonLinesWriter : public PredictionWriter {
     size_t bytes = 0;
     size_t chars = 0;
     for (const Entity& entity : entities) {
-      const Token span = {doc.tokens[entity.start].begin, doc.tokens[entity.end - 1].end};
+      const TextToken span = {doc.tokens[entity.start].begin, doc.tokens[entity.end - 1].end};
       chars += CountChars(std::string_view(doc.text).substr(bytes, span.begin - bytes));
       bytes = span.begin;
       const std::string text(span.In(doc.text));

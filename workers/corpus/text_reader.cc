@@ -29,7 +29,7 @@ class DocBinReader : public TextReader {
     const size_t doc = next_doc_++;
     ASSIGN_OR_RETURN(TokenizedText out, file_.Text(doc));
     if (out.unknown_spaces) return out;
-    absl::StatusOr<std::vector<Token>> tokens = tokenizer_.Tokenize(out.text);
+    absl::StatusOr<std::vector<TextToken>> tokens = tokenizer_.Tokenize(out.text);
     if (!tokens.ok()) return file_.DocError(doc, std::string(tokens.status().message()));
     out.tokens = *std::move(tokens);
     return out;

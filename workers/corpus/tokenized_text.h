@@ -10,7 +10,7 @@ namespace peertrain::trainer {
 // Lexicon::Intern(text, tokens) gives the words of its Doc. An empty text has no tokens.
 struct TokenizedText {
   std::string text;
-  std::vector<Token> tokens;
+  std::vector<TextToken> tokens;
   // The source gave only words, so the text has a space after each and is not tokenized anew.
   bool unknown_spaces = false;
 };

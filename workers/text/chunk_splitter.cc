@@ -48,7 +48,7 @@ absl::StatusOr<ChunkSplitter> ChunkSplitter::Create(const TokenizerRules& rules)
   RETURN_IF_ERROR(Compile("token_match", rules.token_match, Anchor::kAtStart, self.token_));
   RETURN_IF_ERROR(Compile("url_match", rules.url_match, Anchor::kAtStart, self.url_));
   for (const auto& [text, parts] : rules.exceptions) {
-    std::vector<Token>& tokens = self.exceptions_[text];
+    std::vector<TextToken>& tokens = self.exceptions_[text];
     uint32_t begin = 0;
     for (const ExceptionToken& part : parts) {
       const uint32_t end = begin + part.text.size();
@@ -59,13 +59,13 @@ absl::StatusOr<ChunkSplitter> ChunkSplitter::Create(const TokenizerRules& rules)
   return self;
 }
 
-std::vector<Token> ChunkSplitter::Split(std::string_view chunk, bool use_exceptions) {
+std::vector<TextToken> ChunkSplitter::Split(std::string_view chunk, bool use_exceptions) {
   const auto exception = [&](std::string_view text) {
     return use_exceptions ? FindException(text) : nullptr;
   };
-  std::vector<Token> tokens;
-  std::vector<Token> suffixes;
-  Token stem = {0, static_cast<uint32_t>(chunk.size())};
+  std::vector<TextToken> tokens;
+  std::vector<TextToken> suffixes;
+  TextToken stem = {0, static_cast<uint32_t>(chunk.size())};
   while (stem.begin < stem.end) {
     const std::string_view text = stem.In(chunk);
     if (exception(text) || token_.Find(text)) break;
@@ -82,7 +82,7 @@ std::vector<Token> ChunkSplitter::Split(std::string_view chunk, bool use_excepti
     stem.begin += prefix;
     stem.end -= suffix;
   }
-  if (const std::vector<Token>* given = exception(stem.In(chunk))) {
+  if (const std::vector<TextToken>* given = exception(stem.In(chunk))) {
     AppendShifted(*given, stem.begin, tokens);
   } else if (stem.begin < stem.end) {
     SplitStem(stem.In(chunk), stem.begin, tokens);
@@ -91,7 +91,8 @@ std::vector<Token> ChunkSplitter::Split(std::string_view chunk, bool use_excepti
   return tokens;
 }
 
-void ChunkSplitter::SplitStem(std::string_view stem, uint32_t offset, std::vector<Token>& tokens) {
+void ChunkSplitter::SplitStem(std::string_view stem, uint32_t offset,
+                              std::vector<TextToken>& tokens) {
   uint32_t done = 0;
   const auto cut_at = [&](uint32_t end) {
     if (end > done) tokens.push_back({offset + done, offset + end});

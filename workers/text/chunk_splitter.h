@@ -18,10 +18,10 @@ class ChunkSplitter {
   static absl::StatusOr<ChunkSplitter> Create(const TokenizerRules& rules);
 
   // Tokens that cover `chunk`, with offsets into it.
-  std::vector<Token> Split(std::string_view chunk, bool use_exceptions);
+  std::vector<TextToken> Split(std::string_view chunk, bool use_exceptions);
 
   // The tokens of the exception that spells `text`, or null.
-  const std::vector<Token>* FindException(std::string_view text) const {
+  const std::vector<TextToken>* FindException(std::string_view text) const {
     return Find(exceptions_, text);
   }
 
@@ -31,19 +31,20 @@ class ChunkSplitter {
   bool TakeGaveUp();
 
  private:
-  void SplitStem(std::string_view stem, uint32_t offset, std::vector<Token>& tokens);
+  void SplitStem(std::string_view stem, uint32_t offset, std::vector<TextToken>& tokens);
 
   Regex prefix_;
   Regex suffix_;
   Regex infix_;
   Regex token_;
   Regex url_;
-  StringMap<std::vector<Token>> exceptions_;
+  StringMap<std::vector<TextToken>> exceptions_;
 };
 
 // Appends `tokens`, moved right by `offset` bytes.
-inline void AppendShifted(std::span<const Token> tokens, uint32_t offset, std::vector<Token>& out) {
-  for (const Token& token : tokens) {
+inline void AppendShifted(std::span<const TextToken> tokens, uint32_t offset,
+                          std::vector<TextToken>& out) {
+  for (const TextToken& token : tokens) {
     out.push_back({token.begin + offset, token.end + offset, token.norm});
   }
 }

@@ -57,7 +57,7 @@ Lexicon::Lexicon(Lexicon&&) noexcept = default;
 Lexicon& Lexicon::operator=(Lexicon&&) noexcept = default;
 Lexicon::~Lexicon() = default;
 
-std::vector<WordId> Lexicon::Intern(std::string_view text, std::span<const Token> tokens) {
+std::vector<WordId> Lexicon::Intern(std::string_view text, std::span<const TextToken> tokens) {
   std::vector<WordId> words(tokens.size());
   for (size_t i = 0; i < tokens.size(); ++i) {
     words[i] =

@@ -33,7 +33,7 @@ class Lexicon {
   ~Lexicon();
 
   // The word of each token of `text`, which is valid UTF-8.
-  std::vector<WordId> Intern(std::string_view text, std::span<const Token> tokens);
+  std::vector<WordId> Intern(std::string_view text, std::span<const TextToken> tokens);
 
   // Grows with Intern. The reference stays valid, also when the Lexicon is moved.
   const WordTable& table() const;

@@ -17,8 +17,8 @@ constexpr size_t kMaxCachedChunks = 200'000;
 constexpr size_t kMaxCachedChunkBytes = 64;
 
 // The runs of whitespace and of other characters, less one space after each of the latter.
-std::vector<Token> FindChunks(std::string_view text) {
-  std::vector<Token> chunks;
+std::vector<TextToken> FindChunks(std::string_view text) {
+  std::vector<TextToken> chunks;
   uint32_t begin = 0;
   bool in_space = true;
   for (size_t next = 0; next < text.size();) {
@@ -42,9 +42,9 @@ class PhraseFinder {
     size_t size = 0;
   };
 
-  void Add(std::string_view text, std::span<const Token> tokens) {
+  void Add(std::string_view text, std::span<const TextToken> tokens) {
     size_t node = 0;
-    for (const Token& token : tokens) {
+    for (const TextToken& token : tokens) {
       node =
           nodes_[node].next.try_emplace(std::string(token.In(text)), nodes_.size()).first->second;
       if (node == nodes_.size()) nodes_.emplace_back();
@@ -53,7 +53,7 @@ class PhraseFinder {
   }
 
   // In order, and without overlaps: longer phrases win, and then earlier ones.
-  std::vector<Phrase> FindIn(std::string_view text, std::span<const Token> tokens) const {
+  std::vector<Phrase> FindIn(std::string_view text, std::span<const TextToken> tokens) const {
     std::vector<Phrase> found;
     for (size_t first = 0; first < tokens.size(); ++first) {
       const Node* node = nodes_.data();
@@ -105,8 +105,8 @@ class Tokenizer::Impl {
           !splitter_.HasAffixOrInfix(text)) {
         continue;
       }
-      std::vector<Token> tokens;
-      for (const Token& chunk : FindChunks(text)) {
+      std::vector<TextToken> tokens;
+      for (const TextToken& chunk : FindChunks(text)) {
         AppendShifted(splitter_.Split(chunk.In(text), /*use_exceptions=*/false), chunk.begin,
                       tokens);
       }
@@ -116,16 +116,16 @@ class Tokenizer::Impl {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::vector<Token>> Tokenize(std::string_view text) {
+  absl::StatusOr<std::vector<TextToken>> Tokenize(std::string_view text) {
     PEERTRAIN_CHECK(text.size() <= INT32_MAX);
-    std::vector<Token> tokens;
-    for (const Token& chunk : FindChunks(text)) {
+    std::vector<TextToken> tokens;
+    for (const TextToken& chunk : FindChunks(text)) {
       const std::string_view chunk_text = chunk.In(text);
-      if (const std::vector<Token>* known = Find(cache_, chunk_text)) {
+      if (const std::vector<TextToken>* known = Find(cache_, chunk_text)) {
         AppendShifted(*known, chunk.begin, tokens);
         continue;
       }
-      std::vector<Token> parts = splitter_.Split(chunk_text, /*use_exceptions=*/true);
+      std::vector<TextToken> parts = splitter_.Split(chunk_text, /*use_exceptions=*/true);
       if (splitter_.TakeGaveUp()) {
         return BadInput("the tokenizer's patterns take too long on the ", chunk_text.size(),
                         " bytes ", Quoted(chunk_text), ". Remove them or break them with spaces.");
@@ -140,13 +140,15 @@ class Tokenizer::Impl {
 
  private:
   // The second pass: exceptions that the first one cut up, as ":)" in "fine:)ok".
-  std::vector<Token> RestoreExceptions(std::string_view text, std::span<const Token> tokens) const {
-    std::vector<Token> out;
+  std::vector<TextToken> RestoreExceptions(std::string_view text,
+                                           std::span<const TextToken> tokens) const {
+    std::vector<TextToken> out;
     out.reserve(tokens.size());
     size_t done = 0;
     for (const PhraseFinder::Phrase& phrase : cut_exceptions_.FindIn(text, tokens)) {
-      const Token whole = {tokens[phrase.first].begin, tokens[phrase.first + phrase.size - 1].end};
-      const std::vector<Token>* given = splitter_.FindException(whole.In(text));
+      const TextToken whole = {tokens[phrase.first].begin,
+                               tokens[phrase.first + phrase.size - 1].end};
+      const std::vector<TextToken>* given = splitter_.FindException(whole.In(text));
       if (given == nullptr) continue;  // The same tokens, but spaced otherwise.
       AppendShifted(tokens.subspan(done, phrase.first - done), 0, out);
       AppendShifted(*given, whole.begin, out);
@@ -159,7 +161,7 @@ class Tokenizer::Impl {
   TokenizerRules rules_;
   ChunkSplitter splitter_;
   PhraseFinder cut_exceptions_;
-  StringMap<std::vector<Token>> cache_;
+  StringMap<std::vector<TextToken>> cache_;
 };
 
 absl::StatusOr<Tokenizer> Tokenizer::Create(std::string_view rules, const std::string& origin) {
@@ -176,7 +178,7 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
-absl::StatusOr<std::vector<Token>> Tokenizer::Tokenize(std::string_view text) {
+absl::StatusOr<std::vector<TextToken>> Tokenizer::Tokenize(std::string_view text) {
   return impl_->Tokenize(text);
 }
 

@@ -12,7 +12,7 @@
 namespace peertrain::trainer {
 
 // Bytes [begin, end) of a text.
-struct Token {
+struct TextToken {
   uint32_t begin = 0;
   uint32_t end = 0;
   // The norm that a tokenizer exception gave it, or null. The Tokenizer owns the string.
@@ -22,7 +22,7 @@ struct Token {
 };
 
 // Whether a space that is no token follows tokens[i].
-inline bool SpaceFollows(std::string_view text, std::span<const Token> tokens, size_t i) {
+inline bool SpaceFollows(std::string_view text, std::span<const TextToken> tokens, size_t i) {
   return tokens[i].end < (i + 1 < tokens.size() ? tokens[i + 1].begin : text.size());
 }
 
@@ -38,7 +38,7 @@ class Tokenizer {
 
   // `text` must be valid UTF-8 and under 2 GiB. The tokens cover it, except for the single space
   // that may follow each. Fails only if a pattern of the rules exhausts the matcher's limits.
-  absl::StatusOr<std::vector<Token>> Tokenize(std::string_view text);
+  absl::StatusOr<std::vector<TextToken>> Tokenize(std::string_view text);
 
  private:
   class Impl;

@@ -117,7 +117,7 @@ TEST_CASE_METHOD(Fixture, "The digest follows the content, not the path") {
   CHECK(Unwrap(Read(dir.Write("b.spacy", Build(2, {2, 3, 0})))).digest != digest);
 }
 
-TEST_CASE_METHOD(Fixture, "Token tables of any size are read alike") {
+TEST_CASE_METHOD(Fixture, "TextToken tables of any size are read alike") {
   const int docs = GENERATE(0, 1, 1000, 3600, 10'000);
   const Corpus corpus = Unwrap(Read(dir.Write("a.spacy", Build(docs))));
   CHECK(corpus.docs.size() == docs);

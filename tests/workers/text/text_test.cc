@@ -23,14 +23,14 @@ Tokenizer MakeTokenizer(const TokenizerRules& rules) {
 // The tokens, with a bar after each.
 std::string Cut(Tokenizer& tokenizer, std::string_view text) {
   std::string out;
-  for (const Token& token : Unwrap(tokenizer.Tokenize(text))) out.append(token.In(text)) += '|';
+  for (const TextToken& token : Unwrap(tokenizer.Tokenize(text))) out.append(token.In(text)) += '|';
   return out;
 }
 
 std::vector<uint64_t> Features(const std::vector<std::string>& attrs, std::string_view word,
                                NormTable norms = {}) {
   Lexicon lexicon = Unwrap(Lexicon::Create(attrs, std::move(norms)));
-  lexicon.Intern(word, std::vector<Token>{{0, static_cast<uint32_t>(word.size())}});
+  lexicon.Intern(word, std::vector<TextToken>{{0, static_cast<uint32_t>(word.size())}});
   return lexicon.table().features;
 }
 
@@ -56,7 +56,7 @@ TEST_CASE("A norm comes from the pipeline's table, the base norms or lower case"
 TEST_CASE("A word's identity has its exception's norm and, with SPACY, its space") {
   Tokenizer tokenizer = MakeTokenizer(BuiltInRules("en"));
   const std::string text = "ca can't ca";
-  const std::vector<Token> tokens = Unwrap(tokenizer.Tokenize(text));
+  const std::vector<TextToken> tokens = Unwrap(tokenizer.Tokenize(text));
   Lexicon plain = Unwrap(Lexicon::Create({"NORM"}));
   CHECK(plain.Intern(text, tokens) == std::vector<WordId>{0, 1, 2, 0});
   CHECK(plain.table().features[1] == StringId("can"));

@@ -26,7 +26,7 @@ absl::Status PrintWords(Tokenizer& tokenizer, const std::string& input,
     ASSIGN_OR_RETURN(const std::optional<TokenizedText> doc, reader->Next());
     if (!doc) return absl::OkStatus();
     Json line = {{"words", Json::array()}, {"features", Json::array()}};
-    for (const Token& token : doc->tokens) line["words"].push_back(token.In(doc->text));
+    for (const TextToken& token : doc->tokens) line["words"].push_back(token.In(doc->text));
     for (const WordId word : lexicon.Intern(doc->text, doc->tokens)) {
       line["features"].push_back(
           std::span(lexicon.table().features).subspan(word * attrs.size(), attrs.size()));
