@@ -1,3 +1,3 @@
 peertrain_library(trainer_components FOLDERS .
   PUBLIC trainer_nn
-  PRIVATE trainer_nn_cpu absl::strings)
+  PRIVATE absl::strings)

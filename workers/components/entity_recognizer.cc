@@ -1,6 +1,7 @@
 #include "components/entity_recognizer.h"
 
 #include <cmath>
+#include <utility>
 
 namespace peertrain::trainer {
 namespace {
@@ -28,11 +29,13 @@ EntityRecognizer::EntityRecognizer(Device& device, Model& model, const ModelSpec
   classes_.Upload(classes);
 }
 
-void EntityRecognizer::Forward(ParamValues& params, ConstMatrix x, const std::vector<Token>& tokens,
-                               const std::vector<Walk>& walks, Dropout dropout) {
-  x_ = x;
+void EntityRecognizer::Upload(const std::vector<Token>& tokens, const std::vector<Walk>& walks) {
   tokens_.Upload(tokens);
   walks_.Upload(walks);
+}
+
+void EntityRecognizer::Forward(ParamValues& params, ConstMatrix x, Dropout dropout) {
+  x_ = x;
   steps_.Resize(x.rows);
 
   const Matrix reduced = reduced_.Resize(x.rows, units_);
@@ -57,7 +60,8 @@ void EntityRecognizer::Forward(ParamValues& params, ConstMatrix x, const std::ve
 }
 
 void EntityRecognizer::Backward(ParamGradients& params, Matrix dx) {
-  device_.TransitionLoss(transitions(), kObjective, loss_.Resize(1).data);
+  const Write write = std::exchange(has_loss_, true) ? Write::kAdd : Write::kOverwrite;
+  device_.TransitionLoss(transitions(), kObjective, write, loss_.Resize(1).data);
   const Matrix d_hidden = d_hidden_.Resize(x_.rows, units_);
   upper_.Backward(params, layer_.hidden, scores_.view(), d_hidden);
 
@@ -79,9 +83,9 @@ void EntityRecognizer::Backward(ParamGradients& params, Matrix dx) {
   reduce_.Backward(params, x_, d_reduced, dx);
 }
 
-double EntityRecognizer::ReadLoss() const {
+double EntityRecognizer::TakeLoss() {
   double loss = 0;
-  device_.Download(loss_.data(), sizeof(loss), &loss);
+  if (std::exchange(has_loss_, false)) device_.Download(loss_.data(), sizeof(loss), &loss);
   return loss;
 }
 

@@ -23,17 +23,18 @@ class EntityRecognizer {
   EntityRecognizer(Device& device, Model& model, const ModelSpec& spec,
                    const std::vector<Tag>& classes);
 
+  // Takes them to the device, for the calls below.
+  void Upload(const std::vector<Token>& tokens, const std::vector<Walk>& walks);
   // Scores the states that the walks reach by following the model. x has a row for each token,
   // and must hold still until Backward.
-  void Forward(ParamValues& params, ConstMatrix x, const std::vector<Token>& tokens,
-               const std::vector<Walk>& walks, Dropout dropout);
+  void Forward(ParamValues& params, ConstMatrix x, Dropout dropout);
   // Overwrites dx.
   void Backward(ParamGradients& params, Matrix dx);
 
   // These two wait for the device. After Forward: what was done at each row.
   void ReadSteps(std::vector<Step>& steps) const { steps_.Download(steps); }
-  // After Backward.
-  double ReadLoss() const;
+  // The loss of all calls of Backward since the last call of this.
+  double TakeLoss();
 
  private:
   template <typename T>
@@ -55,6 +56,7 @@ class EntityRecognizer {
 
   ConstMatrix x_;
   StateLayer layer_;
+  bool has_loss_ = false;
   Buffer<Tag> classes_{device_};
   Buffer<Token> tokens_{device_};
   Buffer<Walk> walks_{device_};

@@ -4,13 +4,11 @@
 #include <iterator>
 #include <utility>
 
-#include "base/status.h"
 #include "components/entity_recognizer.h"
-#include "components/spacy_layout.h"
+#include "components/size_buckets.h"
 #include "components/tok2vec.h"
 #include "components/token_rows.h"
 #include "components/training_walks.h"
-#include "nn/cpu/cpu_device.h"
 
 namespace peertrain::trainer {
 namespace {
@@ -18,8 +16,13 @@ namespace {
 // spaCy's, whatever the config says.
 constexpr float kHiddenDropout = 0.1f;
 
-// The rows that Predict takes at a time for each thread, so that they stay in the cache.
-constexpr int64_t kSliceRows = 560;
+// For a rehearsal, in which no kernel runs.
+class NoParams : public ParamGradients {
+ public:
+  const float* Values(Param) override { return nullptr; }
+  float* Gradient(Param) override { return nullptr; }
+  void Push(Param) override {}
+};
 
 // A token among the docs that are being predicted.
 struct Place {
@@ -32,96 +35,141 @@ struct Place {
 }  // namespace
 
 struct NerModel::Parts {
-  Parts(const ModelSpec& spec, const std::vector<Tag>& classes, const WordTable& words,
-        Model& model, const NerOptions& options)
-      : words(words),
+  Parts(Device& device, const ModelSpec& spec, const std::vector<Tag>& classes,
+        const WordTable& words, Model& model, const NerOptions& options)
+      : device(device),
         oracle_cut_size(spec.oracle_cut_size),
-        threads(options.threads),
+        slice_rows(options.slice_rows),
         first_param(static_cast<int>(model.params().size())),
-        device(options.reference_kernels ? ReferenceKernels() : TunedKernels(), options.threads),
         tok2vec(device, model, spec, words, {.row_transport = options.row_transport}),
         ner(device, model, spec, classes),
-        params(model.params().begin() + first_param, model.params().end()),
+        end_param(static_cast<int>(model.params().size())),
+        tables(std::ssize(spec.rows)),
         rows(words, tok2vec.margin()),
-        row_seen(*std::max_element(spec.rows.begin(), spec.rows.end())) {
-    for (const HashEmbed& table : tok2vec.tables()) touched.push_back({table.param()});
-  }
+        row_seen(*std::max_element(spec.rows.begin(), spec.rows.end())) {}
 
+  // Fills in the layout's lookups and tokens from `rows`.
+  void LayOutRows(BatchLayout& layout) const;
+  void FindTouchedRows(BatchLayout::Table& table);
+  void Upload(const BatchLayout& layout);
   // Predicts about `size` rows from `from` on, and returns the place to go on from.
   Place PredictSlice(DocRefs docs, Place from, int64_t size, ParamValues& values,
                      std::vector<std::vector<Entity>>& entities);
 
-  const WordTable& words;
+  Device& device;
   int oracle_cut_size;
-  int threads;
+  int64_t slice_rows;
   int first_param;
-  CpuDevice device;
   Tok2Vec tok2vec;
   EntityRecognizer ner;
-  std::vector<ParamSpec> params;
+  int end_param;
+  int64_t tables;
 
   TokenRows rows;
-  std::vector<Walk> walks;
+  BatchLayout slice;
   std::vector<Place> walk_starts;
   std::vector<Step> steps;
-  std::vector<TableRows> touched;
   // All zero between calls.
   std::vector<uint8_t> row_seen;
 };
 
-NerModel::NerModel(const ModelSpec& spec, const std::vector<Tag>& classes, const WordTable& words,
-                   Model& model, const NerOptions& options)
-    : parts_(std::make_unique<Parts>(spec, classes, words, model, options)) {}
+NerModel::NerModel(Device& device, const ModelSpec& spec, const std::vector<Tag>& classes,
+                   const WordTable& words, Model& model, const NerOptions& options)
+    : parts_(std::make_unique<Parts>(device, spec, classes, words, model, options)) {}
 
 NerModel::~NerModel() = default;
 
-const std::vector<TableRows>& NerModel::TouchedRows(DocRefs docs) {
-  Parts& p = *parts_;
-  p.rows.Clear();
-  for (const Doc* doc : docs) {
-    if (!doc->words.empty()) p.rows.Add(*doc, 0, std::ssize(doc->words));
-  }
-  for (int64_t i = 0; i < std::ssize(p.touched); ++i) {
-    const HashEmbed& table = p.tok2vec.tables()[i];
-    std::vector<uint32_t>& named = p.touched[i].rows;
-    named.clear();
-    for (const int64_t word : p.rows.distinct()) {
-      for (const uint32_t row : table.RowsOf(p.words.features[word * p.words.attrs + i])) {
-        if (std::exchange(p.row_seen[row], 1) == 0) named.push_back(row);
-      }
-    }
-    for (const uint32_t row : named) p.row_seen[row] = 0;
-  }
-  return p.touched;
+int NerModel::margin() const { return parts_->tok2vec.margin(); }
+
+int64_t NerModel::UploadBytes(int64_t rows) const {
+  const int64_t lookups = 1 + parts_->tables * HashEmbed::kRowsPerFeature;
+  return PaddedRows(rows) * (2 * lookups * sizeof(int32_t) + sizeof(Token) + sizeof(Walk));
 }
 
-double NerModel::Train(DocRefs docs, float dropout, Random random, ParamGradients& params) {
+void NerModel::Parts::LayOutRows(BatchLayout& layout) const {
+  tok2vec.LayOut(rows, layout);
+  layout.tokens = rows.tokens();
+  if (!device.is_gpu()) return;
+  const int64_t padded = PaddedRows(layout.slots.rows());
+  layout.slots.indices.resize(padded, TokenRows::kPadding);
+  layout.tokens.resize(std::max<int64_t>(0, padded - 2 * tok2vec.margin()));
+  for (BatchLayout::Table& table : layout.tables) {
+    HostLookups& lookups = table.lookups;
+    lookups.indices.resize(PaddedWords(lookups.rows(), padded) * lookups.per_row, -1);
+  }
+}
+
+void NerModel::Parts::FindTouchedRows(BatchLayout::Table& table) {
+  table.touched.clear();
+  for (const int32_t row : table.lookups.indices) {
+    if (row >= 0 && std::exchange(row_seen[row], 1) == 0) table.touched.push_back(row);
+  }
+  for (const uint32_t row : table.touched) row_seen[row] = 0;
+}
+
+// All before the first kernel, since an upload would end a GPU's graph.
+void NerModel::Parts::Upload(const BatchLayout& layout) {
+  tok2vec.Upload(layout);
+  ner.Upload(layout.tokens, layout.walks);
+}
+
+void NerModel::LayOut(DocRefs docs, Random random, BatchLayout& layout) {
   Parts& p = *parts_;
   p.rows.Clear();
-  p.walks.clear();
+  layout.random = random;
+  layout.walks.clear();
   const int64_t walk_length = DrawWalkLength(p.oracle_cut_size, random.Fork("cut"));
   for (const Doc* doc : docs) {
     const auto size = static_cast<int32_t>(doc->words.size());
     if (size == 0) continue;
     const int32_t first = p.rows.Add(*doc, 0, size);
-    AddTrainingWalks(p.rows.tokens(), first, first + size, walk_length, p.walks);
+    AddTrainingWalks(p.rows.tokens(), first, first + size, walk_length, layout.walks);
   }
-  if (p.walks.empty()) {
-    for (int i = 0; i < std::ssize(p.params); ++i) params.Push({p.first_param + i});
-    return 0;
-  }
+  p.LayOutRows(layout);
+  for (BatchLayout::Table& table : layout.tables) p.FindTouchedRows(table);
+  if (!p.device.is_gpu()) return;
+  layout.slots.Sort();
+  for (BatchLayout::Table& table : layout.tables) table.lookups.Sort();
+}
 
-  const ConstMatrix vectors = p.tok2vec.Forward(params, p.rows, dropout, random.Fork("tok2vec"));
-  p.ner.Forward(params, vectors, p.rows.tokens(), p.walks,
-                Dropout::EachElement(kHiddenDropout, random.Fork("ner")));
+void NerModel::Train(const BatchLayout& layout, float dropout, ParamGradients& params) {
+  Parts& p = *parts_;
+  if (layout.walks.empty()) {
+    for (int index = p.first_param; index < p.end_param; ++index) params.Push({index});
+    return;
+  }
+  p.Upload(layout);
+  const ConstMatrix vectors = p.tok2vec.Forward(params, dropout, layout.random.Fork("tok2vec"));
+  p.ner.Forward(params, vectors, Dropout::EachElement(kHiddenDropout, layout.random.Fork("ner")));
   p.ner.Backward(params, p.tok2vec.OutputGradient());
   p.tok2vec.Backward(params);
-  return p.ner.ReadLoss();
+  p.device.Submit();
+}
+
+double NerModel::TakeLoss() { return parts_->ner.TakeLoss(); }
+
+void NerModel::Rehearse(int64_t rows) {
+  Parts& p = *parts_;
+  const int64_t padded = PaddedRows(rows);
+  const auto lookups = [padded](int per_row) {
+    const std::vector<int32_t> zeros(padded * per_row);
+    return HostLookups{.indices = zeros, .per_row = per_row, .order = zeros};
+  };
+  // At worst every row has a word and a walk of its own.
+  BatchLayout largest{.slots = lookups(1)};
+  largest.tables.resize(p.tables, {.lookups = lookups(HashEmbed::kRowsPerFeature)});
+  largest.tokens.resize(padded);
+  largest.walks.resize(padded);
+  NoParams params;
+  Train(largest, 0, params);
+  TakeLoss();
+  p.ner.ReadSteps(p.steps);
 }
 
 std::vector<std::vector<Entity>> NerModel::Predict(DocRefs docs, ParamValues& params) {
   std::vector<std::vector<Entity>> entities(docs.size());
-  const int64_t usual_size = kSliceRows * parts_->threads;
+  // A slice has a margin at either end, and one more may come before its last doc.
+  const int64_t usual_size = std::max(parts_->slice_rows - 3 * margin(), parts_->slice_rows / 2);
   int64_t size = usual_size;
   for (Place place; place.doc < docs.size();) {
     const Place next = parts_->PredictSlice(docs, place, size, params, entities);
@@ -134,6 +182,7 @@ std::vector<std::vector<Entity>> NerModel::Predict(DocRefs docs, ParamValues& pa
 
 Place NerModel::Parts::PredictSlice(DocRefs docs, Place from, int64_t size, ParamValues& values,
                                     std::vector<std::vector<Entity>>& entities) {
+  std::vector<Walk>& walks = slice.walks;
   rows.Clear();
   walks.clear();
   walk_starts.clear();
@@ -152,7 +201,9 @@ Place NerModel::Parts::PredictSlice(DocRefs docs, Place from, int64_t size, Para
   }
   if (walks.empty()) return next;
 
-  ner.Forward(values, tok2vec.Predict(values, rows), rows.tokens(), walks, {});
+  LayOutRows(slice);
+  Upload(slice);
+  ner.Forward(values, tok2vec.Predict(values), {});
   ner.ReadSteps(steps);
   for (size_t i = 0; i < walks.size(); ++i) {
     const Place start = walk_starts[i];
@@ -170,24 +221,6 @@ Place NerModel::Parts::PredictSlice(DocRefs docs, Place from, int64_t size, Para
   const State left = Advance(steps[last].state, steps[last].taken, last);
   if (left.open()) next.token -= last + 1 - left.start;
   return next;
-}
-
-SpacyTensors NerModel::ToSpacy(ParamValues& params) const {
-  SpacyTensors tensors;
-  int index = parts_->first_param;
-  for (const ParamSpec& param : parts_->params) {
-    tensors[param.key.ToString()] = ToSpacyLayout(param, params.Values({index++}));
-  }
-  return tensors;
-}
-
-absl::StatusOr<LoadedWeights> NerModel::FromSpacy(const SpacyTensors& tensors) const {
-  LoadedWeights weights;
-  weights.tensors.resize(parts_->first_param);
-  for (const ParamSpec& param : parts_->params) {
-    ASSIGN_OR_RETURN(weights.tensors.emplace_back(), FromSpacyLayout(param, tensors));
-  }
-  return weights;
 }
 
 }  // namespace peertrain::trainer

@@ -5,7 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "components/batch_layout.h"
+#include "nn/device.h"
 #include "nn/params.h"
 #include "peertrain/model.h"
 #include "peertrain/random.h"
@@ -17,55 +18,48 @@ namespace peertrain::trainer {
 using DocRefs = std::span<const Doc* const>;
 
 struct NerOptions {
-  int threads = 1;
   // Declares the embedding tables with ParamOptions::row_transport.
   bool row_transport = false;
-  // The plain kernels that the tuned ones are tested against.
-  bool reference_kernels = false;
-};
+  // Predict takes up to this many rows at a time. On a CPU they should stay in its threads' caches.
+  int64_t slice_rows = kCachedSliceRows;
 
-// The rows of one embedding table, each once, in no particular order.
-struct TableRows {
-  Param table;
-  std::vector<uint32_t> rows;
-};
-
-// Parameter values held in host memory, for a model that only predicts.
-class LoadedWeights : public ParamValues {
- public:
-  const float* Values(Param param) override { return tensors[param.index].data(); }
-
-  // By Param::index.
-  std::vector<std::vector<float>> tensors;
+  static constexpr int64_t kCachedSliceRows = 572;
 };
 
 // A tok2vec and the entity recognizer that listens to it. It holds working memory but no weights.
-// A result depends only on the call's arguments and the options, bit for bit. Not thread-safe.
+// A result depends only on the call's arguments and the device, bit for bit. Not thread-safe.
 class NerModel {
  public:
   // Adds the parameters to `model`. Sizes must be positive, though depth, window_size and
   // oracle_cut_size may be 0. `classes` are in spaCy's order, with kNoLabel for "U-" and O, and
-  // must include O. `words` must outlive this, and may grow between calls.
-  NerModel(const ModelSpec& spec, const std::vector<Tag>& classes, const WordTable& words,
-           Model& model, const NerOptions& options = {});
+  // must include O. `device` and `words` must outlive this; `words` may grow between calls.
+  NerModel(Device& device, const ModelSpec& spec, const std::vector<Tag>& classes,
+           const WordTable& words, Model& model, const NerOptions& options = {});
   ~NerModel();
 
-  // The rows that Train or Predict reads and writes for these docs, by table. Valid until the
-  // next call of TouchedRows.
-  const std::vector<TableRows>& TouchedRows(DocRefs docs);
+  // The rows that a doc adds to a layout. A layout has margin() more.
+  int64_t RowsOf(int64_t words) const { return words > 0 ? words + margin() : 0; }
+  int margin() const;
+  // The most that Train uploads for a layout of this many rows.
+  int64_t UploadBytes(int64_t rows) const;
 
-  // Forward and backward. Adds the gradient, summed over tokens, and pushes every parameter, even
-  // with no docs. Returns the loss as spaCy reports it, which is not finite if a score is not.
-  // `random` keys dropout: give each batch and micro-batch its own. Requires 0 <= dropout < 1.
-  double Train(DocRefs docs, float dropout, Random random, ParamGradients& params);
+  // All the host's work for Train, which can be done while the device computes something else.
+  // `random` keys dropout and the walks: give each batch and micro-batch its own.
+  void LayOut(DocRefs docs, Random random, BatchLayout& layout);
+
+  // Forward and backward, without waiting for the device. Adds the gradient, summed over tokens,
+  // and pushes every parameter, even with no docs. Requires 0 <= dropout < 1.
+  void Train(const BatchLayout& layout, float dropout, ParamGradients& params);
+  // Waits for the loss of the calls of Train since the last call of this. It is the loss that
+  // spaCy reports, and is not finite if a score is not.
+  double TakeLoss();
 
   // Each doc's entities, in order. Working memory does not grow with the docs' number or length.
   std::vector<std::vector<Entity>> Predict(DocRefs docs, ParamValues& params);
 
-  // Reads all rows of the tables.
-  SpacyTensors ToSpacy(ParamValues& params) const;
-  // InvalidArgument names a tensor that is missing or has the wrong shape.
-  absl::StatusOr<LoadedWeights> FromSpacy(const SpacyTensors& tensors) const;
+  // For GpuDevice::Rehearse: asks for all the memory that Train needs for layouts of up to `rows`
+  // rows, and Predict for slices of as many.
+  void Rehearse(int64_t rows);
 
  private:
   struct Parts;

@@ -43,8 +43,6 @@ void ForEachElement(const Shape& shape, std::span<const int> axes, int64_t offse
   }
 }
 
-}  // namespace
-
 SpacyTensor ToSpacyLayout(const ParamSpec& param, const float* values) {
   SpacyTensor tensor{SpacyShape(param), std::vector<float>(param.size())};
   float* next = tensor.values.data();
@@ -68,6 +66,25 @@ absl::StatusOr<std::vector<float>> FromSpacyLayout(const ParamSpec& param,
   const float* next = tensor.values.data();
   ForEachElement(param.shape, SpacyAxes(param), 0, [&](int64_t at) { values[at] = *next++; });
   return values;
+}
+
+}  // namespace
+
+SpacyTensors ToSpacy(const Model& model, ParamValues& values) {
+  SpacyTensors tensors;
+  int index = 0;
+  for (const ParamSpec& param : model.params()) {
+    tensors[param.key.ToString()] = ToSpacyLayout(param, values.Values({index++}));
+  }
+  return tensors;
+}
+
+absl::StatusOr<LoadedWeights> FromSpacy(const Model& model, const SpacyTensors& tensors) {
+  LoadedWeights weights;
+  for (const ParamSpec& param : model.params()) {
+    ASSIGN_OR_RETURN(weights.tensors.emplace_back(), FromSpacyLayout(param, tensors));
+  }
+  return weights;
 }
 
 }  // namespace peertrain::trainer

@@ -4,16 +4,25 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "nn/params.h"
 #include "peertrain/model.h"
 #include "schema/model_spec.h"
 
 namespace peertrain::trainer {
 
-// `values` are on the host.
-SpacyTensor ToSpacyLayout(const ParamSpec& param, const float* values);
+// Parameter values held in host memory, for a model that only predicts.
+class LoadedWeights : public ParamValues {
+ public:
+  const float* Values(Param param) override { return tensors[param.index].data(); }
 
-// InvalidArgument if the parameter's tensor is missing or has the wrong shape.
-absl::StatusOr<std::vector<float>> FromSpacyLayout(const ParamSpec& param,
-                                                   const SpacyTensors& tensors);
+  // By Param::index.
+  std::vector<std::vector<float>> tensors;
+};
+
+// `values` must be on the host, with all rows of the tables.
+SpacyTensors ToSpacy(const Model& model, ParamValues& values);
+
+// InvalidArgument names a tensor that is missing or has the wrong shape.
+absl::StatusOr<LoadedWeights> FromSpacy(const Model& model, const SpacyTensors& tensors);
 
 }  // namespace peertrain::trainer

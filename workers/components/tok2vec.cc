@@ -27,11 +27,33 @@ Tok2Vec::Tok2Vec(Device& device, Model& model, const ModelSpec& spec, const Word
       width_(spec.width),
       tables_(MakeTables(device, model, spec, table_options)),
       mix_(device, model, "mix", static_cast<int>(tables_.size()) * width_, width_, kMixPieces),
-      encoder_(device, model, width_, spec.depth, spec.window_size, spec.maxout_pieces) {}
+      encoder_(device, model, width_, spec.depth, spec.window_size, spec.maxout_pieces) {
+  for (size_t i = 0; i < tables_.size(); ++i) lookups_.emplace_back(device);
+}
 
-ConstMatrix Tok2Vec::Forward(ParamValues& params, const TokenRows& rows, float dropout,
-                             Random random) {
-  const Matrix embedded = Embed(params, rows, dropout, random.Fork("embed"));
+void Tok2Vec::LayOut(const TokenRows& rows, BatchLayout& layout) const {
+  layout.slots.indices = rows.slots();
+  layout.tables.resize(tables_.size());
+  for (int64_t i = 0; i < std::ssize(tables_); ++i) {
+    layout.tables[i].param = tables_[i].param();
+    HostLookups& lookups = layout.tables[i].lookups;
+    lookups.per_row = HashEmbed::kRowsPerFeature;
+    lookups.indices.clear();
+    for (const int64_t word : rows.distinct()) {
+      for (const uint32_t row : tables_[i].RowsOf(words_.features[word * words_.attrs + i])) {
+        lookups.indices.push_back(static_cast<int32_t>(row));
+      }
+    }
+  }
+}
+
+void Tok2Vec::Upload(const BatchLayout& layout) {
+  slots_.Upload(layout.slots);
+  for (size_t i = 0; i < tables_.size(); ++i) lookups_[i].Upload(layout.tables[i].lookups);
+}
+
+ConstMatrix Tok2Vec::Forward(ParamValues& params, float dropout, Random random) {
+  const Matrix embedded = Embed(params, dropout, random.Fork("embed"));
   return encoder_.Forward(params, embedded, dropout, random.Fork("encode"));
 }
 
@@ -47,29 +69,26 @@ void Tok2Vec::Backward(ParamGradients& params) {
   EmbedBackward(params, gradient);
 }
 
-ConstMatrix Tok2Vec::Predict(ParamValues& params, const TokenRows& rows) {
-  return encoder_.Predict(params, Embed(params, rows, 0, Random(0)));
+ConstMatrix Tok2Vec::Predict(ParamValues& params) {
+  return encoder_.Predict(params, Embed(params, 0, Random(0)));
 }
 
 // The tables' dropout is the same for all rows, so everything up to the mixing block's dropout
 // depends on the word alone, and is done once for each distinct one.
-Matrix Tok2Vec::Embed(ParamValues& params, const TokenRows& rows, float dropout, Random random) {
-  const int64_t words = std::ssize(rows.distinct());
+Matrix Tok2Vec::Embed(ParamValues& params, float dropout, Random random) {
+  const int64_t words = lookups_[0].view().indices.rows;
   const Matrix concatenated = concatenated_.Resize(words, std::ssize(tables_) * width_);
   for (int64_t i = 0; i < std::ssize(tables_); ++i) {
-    features_.clear();
-    for (const int64_t word : rows.distinct()) {
-      features_.push_back(words_.features[word * words_.attrs + i]);
-    }
-    tables_[i].Forward(params, features_, Dropout::WholeColumns(dropout, random.Fork(i)),
+    tables_[i].Forward(params, lookups_[i].view(), Dropout::WholeColumns(dropout, random.Fork(i)),
                        concatenated.Cols(i * width_, width_));
   }
   const Matrix mixed = mixed_.Resize(words, width_);
   mix_.Forward(params, concatenated, {}, {}, mixed, mix_saved_);
 
-  const Matrix embedded = embedded_.Resize(std::ssize(rows.slots()), width_);
+  const ConstIndices slots = slots_.view().indices;
+  const Matrix embedded = embedded_.Resize(slots.rows, width_);
   mix_dropout_ = Dropout::EachElement(dropout, random.Fork("mix"));
-  device_.Gather(mixed, slots_.Upload(rows.slots()), mix_dropout_, embedded);
+  device_.Gather(mixed, slots, mix_dropout_, embedded);
   return embedded;
 }
 
@@ -80,7 +99,7 @@ void Tok2Vec::EmbedBackward(ParamGradients& params, ConstMatrix d_embedded) {
 
   const Matrix d_concatenated = d_concatenated_.Resize(d_mixed.rows, concatenated_.view().cols);
   device_.Zero(d_concatenated);
-  mix_.Backward(params, mix_saved_, d_mixed, d_concatenated, scratch_);
+  mix_.Backward(params, mix_saved_, d_mixed, d_concatenated);
   for (int64_t i = 0; i < std::ssize(tables_); ++i) {
     tables_[i].Backward(params, d_concatenated.Cols(i * width_, width_));
   }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "components/batch_layout.h"
 #include "components/token_rows.h"
 #include "nn/hash_embed.h"
 #include "nn/maxout_block.h"
@@ -18,20 +19,23 @@ class Tok2Vec {
 
   // The context that TokenRows must give.
   int margin() const { return encoder_.margin(); }
-  // By attribute.
-  const std::vector<HashEmbed>& tables() const { return tables_; }
 
-  // A row for each of rows.tokens(), of which there must be some. Valid until the next call.
-  ConstMatrix Forward(ParamValues& params, const TokenRows& rows, float dropout, Random random);
+  // On the host: fills in the lookups of the layout's tables and slots.
+  void LayOut(const TokenRows& rows, BatchLayout& layout) const;
+  // Takes those to the device, for the calls below. There must be some rows.
+  void Upload(const BatchLayout& layout);
+
+  // A row for each of the layout's tokens. Valid until the next call.
+  ConstMatrix Forward(ParamValues& params, float dropout, Random random);
   // Where the gradient of Forward's result must be written before Backward.
   Matrix OutputGradient();
   void Backward(ParamGradients& params);
 
   // Forward with no dropout, keeping nothing.
-  ConstMatrix Predict(ParamValues& params, const TokenRows& rows);
+  ConstMatrix Predict(ParamValues& params);
 
  private:
-  Matrix Embed(ParamValues& params, const TokenRows& rows, float dropout, Random random);
+  Matrix Embed(ParamValues& params, float dropout, Random random);
   void EmbedBackward(ParamGradients& params, ConstMatrix d_embedded);
 
   Device& device_;
@@ -41,16 +45,16 @@ class Tok2Vec {
   MaxoutBlock mix_;
   WindowEncoder encoder_;
 
-  std::vector<uint64_t> features_;
+  // By table.
+  std::vector<LookupBuffer> lookups_;
   MaxoutBlock::Saved mix_saved_{device_};
   Dropout mix_dropout_;
   // A row for each distinct word. Backward overwrites `mixed_` with its gradient.
   Buffer<float> concatenated_{device_};
   Buffer<float> mixed_{device_};
   Buffer<float> d_concatenated_{device_};
-  Buffer<float> scratch_{device_};
-  // A row for each of TokenRows::slots().
-  Buffer<int32_t> slots_{device_};
+  // A row for each of the layout's slots.
+  LookupBuffer slots_{device_};
   Buffer<float> embedded_{device_};
   Buffer<float> gradient_{device_};
 };

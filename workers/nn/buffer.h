@@ -24,8 +24,9 @@ class Buffer {
   MatrixView<T> Resize(int64_t rows, int64_t cols = 1) {
     const int64_t size = rows * cols;
     if (size > capacity_ || view_.data == nullptr) {
+      // The first size may be the largest, asked for ahead. One that has grown will grow again.
+      capacity_ = size + (view_.data != nullptr ? size / 4 : 0) + 1;
       device_.Free(std::exchange(view_.data, nullptr));
-      capacity_ = size + size / 4 + 1;
       view_.data = static_cast<T*>(device_.Allocate(capacity_ * sizeof(T)));
     }
     view_ = {view_.data, rows, cols};

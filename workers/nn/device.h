@@ -38,6 +38,29 @@ struct NormTensors {
 
 inline constexpr float kNormEpsilon = 1e-8f;
 
+// A maxout layer and the layer norm that follows it.
+template <typename T>
+struct BlockTensors {
+  MaxoutTensors<T> maxout;
+  NormTensors<T> norm;
+};
+
+// What a block's forward pass leaves for its backward pass.
+struct BlockTrace {
+  Indices winners;          // [rows, units]: the first of the largest pieces
+  Matrix normalized;        // [rows, units]: their values, with mean 0 and variance 1 in each row
+  float* scales = nullptr;  // [rows]: the factor that gave that variance
+};
+
+// The rows of a table that each row of a matrix is the sum of.
+struct Lookups {
+  // Negative ones are left out.
+  ConstIndices indices;
+  // Their places, row by row, sorted by index and then by place. Only a GPU's backward pass reads
+  // it.
+  const int32_t* order = nullptr;
+};
+
 // The entity recognizer's hidden layer, with one state for each row. Columns of [pieces × units]
 // hold one whole piece after another.
 struct StateLayer {
@@ -81,6 +104,11 @@ class Device {
  public:
   virtual ~Device() = default;
 
+  // A GPU needs Lookups::order, and is faster when calls repeat with the same shapes and pointers.
+  virtual bool is_gpu() const = 0;
+  // Kernels may be held back until this, Upload, Download or Free.
+  virtual void Submit() = 0;
+
   // Aligned to 64 bytes, and not cleared.
   virtual void* Allocate(size_t bytes) = 0;
   virtual void Free(void* memory) = 0;
@@ -98,25 +126,18 @@ class Device {
   // y[i] = dropout(Σ_j table[indices[i, j]]), leaving out negative indices.
   virtual void Gather(ConstMatrix table, ConstIndices indices, Dropout dropout, Matrix y) = 0;
   // Adds to the indexed rows of d_table, and touches no others.
-  virtual void GatherBackward(ConstMatrix dy, ConstIndices indices, Dropout dropout,
-                              Matrix d_table) = 0;
+  virtual void GatherBackward(ConstMatrix dy, Lookups lookups, Dropout dropout, Matrix d_table) = 0;
 
-  // y[i, u] = max_p (weights[u, p] · x[i] + bias[u, p]), and winners[i, u] is the first such p.
-  // The rows of x may overlap.
-  virtual void Maxout(MaxoutTensors<const float> layer, ConstMatrix x, Matrix y,
-                      Indices winners) = 0;
-  // Adds to d_layer and to dx, whose rows overlap as those of x do.
-  virtual void MaxoutBackward(MaxoutTensors<const float> layer, ConstMatrix x, ConstIndices winners,
-                              ConstMatrix dy, MaxoutTensors<float> d_layer, Matrix dx) = 0;
-
-  // Gives each row of x mean 0 and variance 1, in place, and leaves its factor in `scales`. Then
-  // y = residual + dropout(gain x + shift). `residual` may be y itself, or have no data.
-  virtual void Normalize(NormTensors<const float> norm, Matrix x, float* scales, Dropout dropout,
-                         ConstMatrix residual, Matrix y) = 0;
-  // Takes x and `scales` as Normalize left them. Adds to d_norm and overwrites dx.
-  virtual void NormalizeBackward(NormTensors<const float> norm, ConstMatrix x, const float* scales,
-                                 Dropout dropout, ConstMatrix dy, NormTensors<float> d_norm,
-                                 Matrix dx) = 0;
+  // y[i] = residual[i] + dropout(gain · normalize(m[i]) + shift), where
+  // m[i, u] = max_p (weights[u, p] · x[i] + bias[u, p]).
+  // The rows of x may overlap. `residual` may have no data. y may be the memory of either.
+  virtual void MaxoutBlock(BlockTensors<const float> block, ConstMatrix x, ConstMatrix residual,
+                           Dropout dropout, const BlockTrace& trace, Matrix y) = 0;
+  // Adds to d_block and to dx, whose rows overlap as those of x do, and which may be the memory of
+  // dy. The residual's gradient is dy itself, and is left to the caller.
+  virtual void MaxoutBlockBackward(BlockTensors<const float> block, ConstMatrix x, Dropout dropout,
+                                   const BlockTrace& trace, ConstMatrix dy,
+                                   BlockTensors<float> d_block, Matrix dx) = 0;
 
   // Writes every row's hidden vector and winners as if no entity were open there.
   virtual void CloseStates(const StateLayer& layer) = 0;
@@ -125,10 +146,10 @@ class Device {
   // scores = hidden · upper + upper_bias. Walks must not share rows.
   virtual void RunWalks(std::span<const Walk> walks, const StateLayer& layer, ConstMatrix upper,
                         const float* upper_bias, const Transitions& transitions) = 0;
-  // With target = softmax(the cheapest valid classes' scores), sets `loss` to the sum over visited
-  // rows of |softmax(scores) − target|², or to NaN if one of their scores is not finite. Replaces
-  // scores by the gradient of `objective`, or by 0 where no walk came.
-  virtual void TransitionLoss(const Transitions& transitions, Objective objective,
+  // With target = softmax(the cheapest valid classes' scores), writes to `loss` the sum over
+  // visited rows of |softmax(scores) − target|², or to NaN if one of their scores is not finite.
+  // Replaces scores by the gradient of `objective`, or by 0 where no walk came.
+  virtual void TransitionLoss(const Transitions& transitions, Objective objective, Write write,
                               double* loss) = 0;
   // Overwrites gradients.own, which may be the memory of layer.own, and adds to the others.
   virtual void StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,

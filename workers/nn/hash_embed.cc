@@ -33,8 +33,7 @@ HashEmbed::HashEmbed(Device& device, Model& model, int index, int rows, int widt
       rows_(rows),
       width_(width),
       table_(model.Add({"embed." + std::to_string(index), "E"}, {rows, width}, Uniform(-0.1f, 0.1f),
-                       options)),
-      indices_(device) {}
+                       options)) {}
 
 std::array<uint32_t, HashEmbed::kRowsPerFeature> HashEmbed::RowsOf(uint64_t feature) const {
   const auto [low, high] = Murmur3(feature, seed_);
@@ -44,19 +43,14 @@ std::array<uint32_t, HashEmbed::kRowsPerFeature> HashEmbed::RowsOf(uint64_t feat
   return {row(low), row(low >> 32), row(high), row(high >> 32)};
 }
 
-void HashEmbed::Forward(ParamValues& params, std::span<const uint64_t> features, Dropout dropout,
-                        Matrix y) {
-  host_indices_.clear();
-  for (const uint64_t feature : features) {
-    for (const uint32_t row : RowsOf(feature)) host_indices_.push_back(static_cast<int32_t>(row));
-  }
+void HashEmbed::Forward(ParamValues& params, Lookups lookups, Dropout dropout, Matrix y) {
+  lookups_ = lookups;
   dropout_ = dropout;
-  device_.Gather({params.Values(table_), rows_, width_},
-                 indices_.Upload(host_indices_, kRowsPerFeature), dropout, y);
+  device_.Gather({params.Values(table_), rows_, width_}, lookups.indices, dropout, y);
 }
 
 void HashEmbed::Backward(ParamGradients& params, ConstMatrix dy) {
-  device_.GatherBackward(dy, indices_.view(), dropout_, {params.Gradient(table_), rows_, width_});
+  device_.GatherBackward(dy, lookups_, dropout_, {params.Gradient(table_), rows_, width_});
   params.Push(table_);
 }
 

@@ -2,10 +2,8 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
-#include <vector>
 
-#include "nn/buffer.h"
+#include "nn/device.h"
 #include "nn/params.h"
 
 namespace peertrain::trainer {
@@ -22,8 +20,8 @@ class HashEmbed {
   Param param() const { return table_; }
   std::array<uint32_t, kRowsPerFeature> RowsOf(uint64_t feature) const;
 
-  // `features` are on the host.   y: [features, width]
-  void Forward(ParamValues& params, std::span<const uint64_t> features, Dropout dropout, Matrix y);
+  // `lookups` holds RowsOf each feature, and must hold still until Backward.   y: [features, width]
+  void Forward(ParamValues& params, Lookups lookups, Dropout dropout, Matrix y);
   void Backward(ParamGradients& params, ConstMatrix dy);
 
  private:
@@ -32,8 +30,7 @@ class HashEmbed {
   int rows_;
   int width_;
   Param table_;
-  std::vector<int32_t> host_indices_;
-  Buffer<int32_t> indices_;
+  Lookups lookups_;
   Dropout dropout_;
 };
 

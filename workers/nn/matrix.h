@@ -1,7 +1,7 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
-#include <type_traits>
 
 namespace peertrain::trainer {
 
@@ -14,7 +14,7 @@ struct MatrixView {
   // From one row to the next. Rows overlap when it is less than `cols`.
   int64_t stride = cols;
 
-  T* row(int64_t index) const { return data + index * stride; }
+  constexpr T* row(int64_t index) const { return data + index * stride; }
   MatrixView Rows(int64_t first, int64_t count) const { return {row(first), count, cols, stride}; }
   MatrixView Cols(int64_t first, int64_t count) const {
     return {data + first, rows, count, stride};
@@ -29,8 +29,9 @@ struct MatrixView {
     return {data, rows - 2 * margin, (2 * margin + 1) * cols, cols};
   }
 
-  operator MatrixView<const T>() const  // NOLINT(google-explicit-constructor)
-      requires(!std::is_const_v<T>) {
+  // A template, because nvcc warns of a conversion from a const view to itself.
+  template <std::same_as<const T> Const>
+  operator MatrixView<Const>() const {  // NOLINT(google-explicit-constructor)
     return {data, rows, cols, stride};
   }
 };

@@ -24,26 +24,27 @@ MaxoutBlock::MaxoutBlock(Device& device, Model& model, const std::string& name, 
       gain_(model.Add({name + ".norm", "G"}, {units}, Constant(1))),
       shift_(model.Add({name + ".norm", "b"}, {units}, Constant(0))) {}
 
+BlockTensors<const float> MaxoutBlock::Values(ParamValues& params) const {
+  return Tensors(params.Values(weights_), params.Values(bias_), params.Values(gain_),
+                 params.Values(shift_));
+}
+
 void MaxoutBlock::Forward(ParamValues& params, ConstMatrix x, ConstMatrix residual, Dropout dropout,
                           Matrix y, Saved& saved) const {
   saved.x = x;
   saved.dropout = dropout;
-  const Matrix largest = saved.normalized.Resize(x.rows, units_);
-  device_.Maxout(Tensors(params.Values(weights_), params.Values(bias_)), x, largest,
-                 saved.winners.Resize(x.rows, units_));
-  device_.Normalize({params.Values(gain_), params.Values(shift_)}, largest,
-                    saved.scales.Resize(x.rows).data, dropout, residual, y);
+  saved.winners.Resize(x.rows, units_);
+  saved.normalized.Resize(x.rows, units_);
+  saved.scales.Resize(x.rows);
+  device_.MaxoutBlock(Values(params), x, residual, dropout, saved.trace(), y);
 }
 
-void MaxoutBlock::Backward(ParamGradients& params, const Saved& saved, ConstMatrix dy, Matrix dx,
-                           Buffer<float>& scratch) const {
-  const Matrix d_largest = scratch.Resize(dy.rows, units_);
-  device_.NormalizeBackward({params.Values(gain_), params.Values(shift_)}, saved.normalized.view(),
-                            saved.scales.data(), saved.dropout, dy,
-                            {params.Gradient(gain_), params.Gradient(shift_)}, d_largest);
-  device_.MaxoutBackward(Tensors(params.Values(weights_), params.Values(bias_)), saved.x,
-                         saved.winners.view(), d_largest,
-                         Tensors(params.Gradient(weights_), params.Gradient(bias_)), dx);
+void MaxoutBlock::Backward(ParamGradients& params, const Saved& saved, ConstMatrix dy,
+                           Matrix dx) const {
+  const BlockTensors<float> gradients = Tensors(params.Gradient(weights_), params.Gradient(bias_),
+                                                params.Gradient(gain_), params.Gradient(shift_));
+  device_.MaxoutBlockBackward(Values(params), saved.x, saved.dropout, saved.trace(), dy, gradients,
+                              dx);
   for (const Param param : {weights_, bias_, gain_, shift_}) params.Push(param);
 }
 

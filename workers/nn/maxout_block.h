@@ -16,6 +16,8 @@ class MaxoutBlock {
   struct Saved {
     explicit Saved(Device& device) : normalized(device), scales(device), winners(device) {}
 
+    BlockTrace trace() const { return {winners.view(), normalized.view(), scales.data()}; }
+
     ConstMatrix x;
     Dropout dropout;
     Buffer<float> normalized;
@@ -31,14 +33,14 @@ class MaxoutBlock {
                Saved& saved) const;
   // Adds to dx, which may share memory with dy. The residual's gradient is dy itself, and is left
   // to the caller.
-  void Backward(ParamGradients& params, const Saved& saved, ConstMatrix dy, Matrix dx,
-                Buffer<float>& scratch) const;
+  void Backward(ParamGradients& params, const Saved& saved, ConstMatrix dy, Matrix dx) const;
 
  private:
   template <typename T>
-  MaxoutTensors<T> Tensors(T* weights, T* bias) const {
-    return {{weights, int64_t{units_} * pieces_, inputs_}, bias, pieces_};
+  BlockTensors<T> Tensors(T* weights, T* bias, T* gain, T* shift) const {
+    return {{{weights, int64_t{units_} * pieces_, inputs_}, bias, pieces_}, {gain, shift}};
   }
+  BlockTensors<const float> Values(ParamValues& params) const;
 
   Device& device_;
   int inputs_;

@@ -19,8 +19,9 @@ class ParamGradients : public ParamValues {
   // Layers add to what is there.
   virtual float* Gradient(Param param) = 0;
 
-  // Comes once for each parameter in a backward pass, as soon as the pass has added its whole
-  // share. With micro-batches, only the last pass's calls mean that the gradient is complete.
+  // Comes once for each parameter in a backward pass, as soon as the device has been given the
+  // pass's whole share; Device::Submit starts it. With micro-batches, only the last pass's calls
+  // mean that the gradient is complete.
   virtual void Push(Param param) = 0;
 };
 

@@ -6,7 +6,7 @@ namespace peertrain::trainer {
 
 WindowEncoder::WindowEncoder(Device& device, Model& model, int width, int depth, int window,
                              int pieces)
-    : window_(window), scratch_(device) {
+    : window_(window) {
   for (int i = 0; i < depth; ++i) {
     const std::string name = "encode." + std::to_string(i);
     layers_.push_back({MaxoutBlock(device, model, name, (2 * window + 1) * width, width, pieces),
@@ -31,8 +31,7 @@ void WindowEncoder::Backward(ParamGradients& params, Matrix gradient) {
   for (int i = static_cast<int>(layers_.size()) - 1; i >= 0; --i) {
     // dy lies in the middle of dx, which is just where the residual would add it.
     const Matrix dx = gradient.Trim(i * window_);
-    layers_[i].block.Backward(params, layers_[i].saved, dx.Trim(window_), dx.Windows(window_),
-                              scratch_);
+    layers_[i].block.Backward(params, layers_[i].saved, dx.Trim(window_), dx.Windows(window_));
   }
 }
 

@@ -36,7 +36,6 @@ class WindowEncoder {
 
   int window_;
   std::vector<Layer> layers_;
-  Buffer<float> scratch_;
 };
 
 }  // namespace peertrain::trainer

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "components/size_buckets.h"
+#include "components/spacy_layout.h"
 #include "components/tok2vec.h"
 #include "components/training_walks.h"
 #include "nn/cpu/cpu_device.h"
@@ -78,22 +80,31 @@ std::vector<const Doc*> Refs(const std::vector<Doc>& docs) {
   return refs;
 }
 
+struct RigOptions {
+  int threads = 1;
+  bool row_transport = false;
+  bool reference_kernels = false;
+};
+
 struct Rig {
-  explicit Rig(const ModelSpec& spec, const NerOptions& options = {}, int16_t labels = 2)
+  explicit Rig(const ModelSpec& spec, const RigOptions& options = {}, int16_t labels = 2)
       : spec(spec),
         classes(Classes(labels)),
         words{.attrs = static_cast<int>(spec.attrs.size())},
-        ner(spec, classes, words, model, options),
+        device(options.reference_kernels ? ReferenceKernels() : TunedKernels(), options.threads),
+        ner(device, spec, classes, words, model, {.row_transport = options.row_transport}),
         params(model) {
     AddWords(words, kWords);
   }
 
   double Train(const std::vector<Doc>& docs, float dropout = 0.1f, uint64_t seed = 0) {
     params.Reset();
-    return ner.Train(Refs(docs), dropout, Random(seed), params);
+    ner.LayOut(Refs(docs), Random(seed), layout);
+    ner.Train(layout, dropout, params);
+    return ner.TakeLoss();
   }
 
-  PlainModel Plain() { return {spec, classes, words, ner.ToSpacy(params)}; }
+  PlainModel Plain() { return {spec, classes, words, ToSpacy(model, params)}; }
 
   std::vector<float>& Values(const std::string& key) {
     const auto& all = model.params();
@@ -105,7 +116,9 @@ struct Rig {
   std::vector<Tag> classes;
   WordTable words;
   Model model;
+  CpuDevice device;
   NerModel ner;
+  BatchLayout layout;
   TestParams params;
 };
 
@@ -133,7 +146,7 @@ TEST_CASE("The model's loss and gradient are those of the plain model") {
   rig.params.CheckEachPushedOnceAndComplete();
   LoadedWeights gradients;
   gradients.tensors = rig.params.gradients;
-  for (const auto& [key, gradient] : rig.ner.ToSpacy(gradients)) {
+  for (const auto& [key, gradient] : ToSpacy(rig.model, gradients)) {
     INFO(key);
     // The plain model's doubles allow a small step; what is left is the floats' rounding.
     CheckGradient(
@@ -152,10 +165,11 @@ TEST_CASE("Tok2vec's gradients match finite differences, with dropout") {
   rows.Clear();
   rows.Add({.words = {1, 2, 1}}, 0, 3);
   rows.Add({.words = {2, 3}}, 0, 2);
+  BatchLayout layout;
+  tok2vec.LayOut(rows, layout);
+  tok2vec.Upload(layout);
   auto dy = RandomMatrix(std::ssize(rows.tokens()), rig.spec.width, 1);
-  const auto objective = [&] {
-    return Dot(tok2vec.Forward(params, rows, 0.2f, Random(1)), dy.view());
-  };
+  const auto objective = [&] { return Dot(tok2vec.Forward(params, 0.2f, Random(1)), dy.view()); };
 
   objective();
   std::copy(dy.values.begin(), dy.values.end(), tok2vec.OutputGradient().data);
@@ -219,15 +233,18 @@ TEST_CASE("A batch with nothing to learn from has no loss, and still pushes") {
   CHECK(rig.ner.Predict({}, rig.params).empty());
 }
 
-TEST_CASE("Gradients are added to what is there") {
+TEST_CASE("Gradients and losses are added to what is there") {
   Rig rig(SmallSpec());
   const std::vector<Doc> docs = {RandomDoc(30, 1)};
-  rig.Train(docs);
+  const double loss = rig.Train(docs);
   const auto once = rig.params.gradients;
-  rig.ner.Train(Refs(docs), 0.1f, Random(0), rig.params);
+  rig.ner.Train(rig.layout, 0.1f, rig.params);
+  rig.ner.Train(rig.layout, 0.1f, rig.params);
+  CHECK(rig.ner.TakeLoss() == 2 * loss);
+  CHECK(rig.ner.TakeLoss() == 0);
   for (size_t i = 0; i < once.size(); ++i) {
     for (size_t j = 0; j < once[i].size(); ++j) {
-      REQUIRE(rig.params.gradients[i][j] == Approx(2 * once[i][j]).margin(1e-4));
+      REQUIRE(rig.params.gradients[i][j] == Approx(3 * once[i][j]).margin(1e-4));
     }
   }
 }
@@ -239,7 +256,7 @@ TEST_CASE("The loss is not finite when a score is not") {
 }
 
 TEST_CASE("A batch's gradient depends on its random numbers, and not on what came before") {
-  const NerOptions options{.threads = GENERATE(1, 3)};
+  const RigOptions options{.threads = GENERATE(1, 3)};
   const std::vector<Doc> docs = {RandomDoc(150, 1), RandomDoc(31, 2)};
   Rig fresh(ReferenceSpec(), options);
   const double loss = fresh.Train(docs);
@@ -250,7 +267,6 @@ TEST_CASE("A batch's gradient depends on its random numbers, and not on what cam
   const std::vector<Doc> others = {RandomDoc(700, 3)};
   used.Train(others);
   used.ner.Predict(Refs(others), used.params);
-  used.ner.TouchedRows(Refs(others));
   AddWords(used.words, 1000);
   used.params.values = fresh.params.values;
 
@@ -266,8 +282,8 @@ TEST_CASE("Threads and reference kernels change a gradient only by rounding") {
   spec.oracle_cut_size = 20;
   const std::vector<Doc> docs = {RandomDoc(90, 1), RandomDoc(31, 2)};
   Rig one(spec);
-  Rig other(spec, GENERATE(NerOptions{.threads = 2}, NerOptions{.threads = 7},
-                           NerOptions{.reference_kernels = true}));
+  Rig other(spec, GENERATE(RigOptions{.threads = 2}, RigOptions{.threads = 7},
+                           RigOptions{.reference_kernels = true}));
   CHECK(other.Train(docs) == Approx(one.Train(docs)).epsilon(1e-4));
   for (size_t i = 0; i < one.params.gradients.size(); ++i) {
     double size = 0, error = 0;
@@ -284,30 +300,44 @@ TEST_CASE("The touched rows are exactly those that a batch reads and writes") {
   Rig rig(ReferenceSpec(), {.row_transport = true});
   const int64_t width = rig.spec.width;
   const std::vector<Doc> docs = {RandomDoc(12, 1), {}, RandomDoc(5, 2)};
-  rig.ner.TouchedRows(Refs({RandomDoc(50, 3)}));
-  const std::vector<TableRows> touched = rig.ner.TouchedRows(Refs(docs));
-  REQUIRE(touched.size() == 2);
+  rig.Train({RandomDoc(50, 3)});
   const double loss = rig.Train(docs);
+  REQUIRE(rig.layout.tables.size() == 2);
 
-  for (const TableRows& table : touched) {
-    CHECK(rig.model.params()[table.table.index].options.row_transport);
+  for (const BatchLayout::Table& table : rig.layout.tables) {
+    CHECK(rig.model.params()[table.param.index].options.row_transport);
     std::multiset<uint32_t> written;
-    for (uint32_t row = 0; row < rig.model.params()[table.table.index].rows(); ++row) {
-      const float* gradient = rig.params.Gradient(table.table) + row * width;
+    for (uint32_t row = 0; row < rig.model.params()[table.param.index].rows(); ++row) {
+      const float* gradient = rig.params.Gradient(table.param) + row * width;
       if (std::count(gradient, gradient + width, 0) < width) {
         written.insert(row);
       } else {
-        std::fill_n(&rig.params.values[table.table.index][row * width], width, NAN);
+        std::fill_n(&rig.params.values[table.param.index][row * width], width, NAN);
       }
     }
-    CHECK(std::multiset<uint32_t>(table.rows.begin(), table.rows.end()) == written);
+    CHECK(std::multiset<uint32_t>(table.touched.begin(), table.touched.end()) == written);
   }
   CHECK(rig.Train(docs) == loss);
 }
 
+TEST_CASE("A GPU's batches are padded to few sizes, and large ones by under a quarter") {
+  std::set<int64_t> sizes;
+  int wrong = 0;
+  for (int64_t rows = 0; rows <= 131072; ++rows) {
+    const int64_t padded = *sizes.insert(PaddedRows(rows)).first;
+    wrong +=
+        padded < rows || (rows > 4096 && 4 * padded > 5 * rows) || PaddedRows(padded) != padded;
+    wrong += PaddedWords(rows, padded) != padded && 2 * rows > padded;
+  }
+  CHECK(wrong == 0);
+  CHECK(sizes.size() == 25);
+  CHECK(PaddedWords(0, 5120) == 640);
+  CHECK(PaddedWords(641, 5120) == 1280);
+}
+
 TEST_CASE("Weights go to spaCy's shapes and back") {
   Rig rig(SmallSpec());
-  SpacyTensors tensors = rig.ner.ToSpacy(rig.params);
+  SpacyTensors tensors = ToSpacy(rig.model, rig.params);
   CHECK(tensors.size() == 21);
   CHECK(tensors["embed.1/E"].shape == Shape{5, 5});
   CHECK(tensors["mix/W"].shape == Shape{5, 3, 10});
@@ -317,12 +347,12 @@ TEST_CASE("Weights go to spaCy's shapes and back") {
   CHECK(tensors["ner.lower/b"].shape == Shape{4, 2});
   CHECK(tensors["ner.lower/pad"].shape == Shape{1, 3, 4, 2});
   CHECK(tensors["ner.upper/W"].shape == Shape{10, 4});
-  CHECK((test::Unwrap(rig.ner.FromSpacy(tensors)).tensors == rig.params.values));
+  CHECK((test::Unwrap(FromSpacy(rig.model, tensors)).tensors == rig.params.values));
 
   tensors["ner.upper/W"].shape = {4, 10};
-  test::CheckBadInput(rig.ner.FromSpacy(tensors), "ner.upper/W has shape [4, 10]");
+  test::CheckBadInput(FromSpacy(rig.model, tensors), "ner.upper/W has shape [4, 10]");
   tensors.erase("mix.norm/G");
-  test::CheckBadInput(rig.ner.FromSpacy(tensors), "no tensor mix.norm/G");
+  test::CheckBadInput(FromSpacy(rig.model, tensors), "no tensor mix.norm/G");
 }
 
 TEST_CASE("Training walks start in the gold state, and skip stretches with no gold") {

@@ -25,7 +25,7 @@ std::vector<float> AsFloats(const HostMatrix<int32_t>& matrix) {
 // Its scale is 2, which keeps coarse values exact.
 constexpr Dropout kHalf = Dropout::EachElement(0.5f, Random(1));
 
-void CheckAgainstReference(const std::function<Results(Device&)>& run, float tolerance = 0) {
+void CheckAgainstReference(const std::function<Results(CpuDevice&)>& run, float tolerance = 0) {
   CpuDevice reference(ReferenceKernels(), 1);
   const Results expected = run(reference);
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
@@ -56,7 +56,7 @@ TEST_CASE("Tuned products and column sums are the reference's") {
   CAPTURE(s.m, s.n, s.k);
   auto a = CoarseMatrix(s.m, s.k, 1), at = CoarseMatrix(s.k, s.m, 2);
   auto b = CoarseMatrix(s.k, s.n, 3), bt = CoarseMatrix(s.n, s.k, 4);
-  CheckAgainstReference([&](Device& device) {
+  CheckAgainstReference([&](CpuDevice& device) {
     Results results;
     for (const Write write : {Write::kOverwrite, Write::kAdd}) {
       const auto multiply = [&](Product product, ConstMatrix left, ConstMatrix right) {
@@ -81,10 +81,10 @@ TEST_CASE("Tuned gathering is the reference's") {
   for (size_t i = 0; i < indices.values.size(); ++i) {
     indices.values[i] = static_cast<int32_t>(Random(3).Below(i, 10)) - 1;
   }
-  CheckAgainstReference([&](Device& device) {
+  CheckAgainstReference([&](CpuDevice& device) {
     auto y = CoarseMatrix(rows, cols + 2, 4), d_table = CoarseMatrix(9, cols, 5);
     device.Gather(table.view(), indices.view(), kHalf, y.view().Cols(1, cols));
-    device.GatherBackward(dy.view(), indices.view(), kHalf, d_table.view());
+    device.GatherBackward(dy.view(), {indices.view()}, kHalf, d_table.view());
     return Results{y.values, d_table.values};
   });
 }
@@ -104,7 +104,7 @@ TEST_CASE("Tuned maxout is the reference's, ties included") {
   // Winograd's transform divides by 3.
   for (float& weight : weights.values) weight *= 3;
   auto bias = CoarseMatrix(s.units, s.pieces, 4);
-  CheckAgainstReference([&](Device& device) {
+  CheckAgainstReference([&](CpuDevice& device) {
     const MaxoutTensors<const float> layer{weights.view(), bias.values.data(), s.pieces};
     auto y = dy, dx = x, d_weights = weights, d_bias = bias;
     HostMatrix<int32_t> winners(s.rows, s.units);
@@ -125,7 +125,7 @@ TEST_CASE("Tuned layer norm is the reference's, to within rounding") {
   // Each result sums about rows + cols terms, of a size up to about 4.
   const float tolerance = 4 * FLT_EPSILON * static_cast<float>(rows + cols);
   CheckAgainstReference(
-      [&](Device& device) {
+      [&](CpuDevice& device) {
         const NormTensors<const float> tensors{norm.view().row(0), norm.view().row(1)};
         auto x = RandomMatrix(rows, cols, 3), y = dy, dx = dy, d_norm = norm;
         std::vector<float> scales(rows);
@@ -149,7 +149,7 @@ TEST_CASE("Tuned walks and their gradients are the reference's") {
   auto reduced = CoarseMatrix(rows, units, 1), own = CoarseMatrix(rows, cols, 2);
   auto closed = CoarseMatrix(2, cols, 3), open_weights = CoarseMatrix(2 * units, cols, 4);
   auto upper = CoarseMatrix(units + 1, 4, 5), d_hidden = CoarseMatrix(rows, units, 6);
-  CheckAgainstReference([&](Device& device) {
+  CheckAgainstReference([&](CpuDevice& device) {
     auto hidden = d_hidden, scores = CoarseMatrix(rows, 4, 7);
     HostMatrix<int32_t> winners(rows, units);
     std::vector<Step> steps(rows);

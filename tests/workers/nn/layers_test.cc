@@ -3,6 +3,7 @@
 #include "nn/cpu/cpu_device.h"
 #include "nn/hash_embed.h"
 #include "nn/linear.h"
+#include "nn/lookups.h"
 #include "nn/maxout_block.h"
 #include "nn/transitions.h"
 #include "nn/window_encoder.h"
@@ -48,10 +49,14 @@ TEST_CASE("A hash embedding's gradient matches finite differences, with repeated
   Model model;
   HashEmbed layer(device, model, 0, 7, 5, {});
   TestParams params(model);
-  const std::vector<uint64_t> features = {3, 1, 4, 1};
+  HostMatrix<int32_t> rows(4, HashEmbed::kRowsPerFeature);
+  auto next = rows.values.begin();
+  for (const uint64_t feature : {3, 1, 4, 1}) {
+    for (const uint32_t row : layer.RowsOf(feature)) *next++ = static_cast<int32_t>(row);
+  }
   auto y = RandomMatrix(4, 5, 1), dy = RandomMatrix(4, 5, 2);
   const auto objective = [&] {
-    layer.Forward(params, features, Dropout::WholeColumns(0.3f, Random(1)), y.view());
+    layer.Forward(params, {rows.view()}, Dropout::WholeColumns(0.3f, Random(1)), y.view());
     return Dot(y.view(), dy.view());
   };
 
@@ -70,13 +75,21 @@ TEST_CASE("A hash embedding picks the rows that Thinc does") {
         Rows{240, 1652, 1298, 4934});
 }
 
+TEST_CASE("Lookups are sorted by index and then by place, with the negative ones first") {
+  HostLookups lookups{.indices = {2, -1, 0, 2, -5, 0}};
+  lookups.Sort();
+  CHECK(lookups.order == std::vector<int32_t>{1, 4, 2, 5, 0, 3});
+  lookups.indices.clear();
+  lookups.Sort();
+  CHECK(lookups.order.empty());
+}
+
 TEST_CASE("A maxout block's gradients match finite differences") {
   CpuDevice device(EachKernels(), 1);
   Model model;
   const MaxoutBlock block(device, model, "block", 6, 5, GENERATE(1, 3));
   TestParams params(model);
   MaxoutBlock::Saved saved(device);
-  Buffer<float> scratch(device);
   auto x = RandomMatrix(4, 6, 1), y = RandomMatrix(4, 5, 2), dy = RandomMatrix(4, 5, 3);
   HostMatrix<float> dx(4, 6);
   const auto objective = [&] {
@@ -85,7 +98,7 @@ TEST_CASE("A maxout block's gradients match finite differences") {
   };
 
   objective();
-  block.Backward(params, saved, dy.view(), dx.view(), scratch);
+  block.Backward(params, saved, dy.view(), dx.view());
   CheckParams(params, objective);
   CheckGradient(x.values, dx.values, objective, kStep, kTolerance);
 }

@@ -64,13 +64,27 @@ void CpuDevice::Gather(ConstMatrix table, ConstIndices indices, Dropout dropout,
   });
 }
 
-void CpuDevice::GatherBackward(ConstMatrix dy, ConstIndices indices, Dropout dropout,
-                               Matrix d_table) {
+void CpuDevice::GatherBackward(ConstMatrix dy, Lookups lookups, Dropout dropout, Matrix d_table) {
   // By columns, since any two rows may add to the same place.
   team_.ForShares(dy.cols, kColumnGrain, [&](int64_t first, int64_t count) {
-    kernels_.gather_backward(dy.Cols(first, count), indices, dropout.From(0, first),
+    kernels_.gather_backward(dy.Cols(first, count), lookups.indices, dropout.From(0, first),
                              d_table.Cols(first, count));
   });
+}
+
+void CpuDevice::MaxoutBlock(BlockTensors<const float> block, ConstMatrix x, ConstMatrix residual,
+                            Dropout dropout, const BlockTrace& trace, Matrix y) {
+  Maxout(block.maxout, x, trace.normalized, trace.winners);
+  Normalize(block.norm, trace.normalized, trace.scales, dropout, residual, y);
+}
+
+void CpuDevice::MaxoutBlockBackward(BlockTensors<const float> block, ConstMatrix x, Dropout dropout,
+                                    const BlockTrace& trace, ConstMatrix dy,
+                                    BlockTensors<float> d_block, Matrix dx) {
+  const Matrix d_largest = d_largest_.Resize(dy.rows, dy.cols);
+  NormalizeBackward(block.norm, trace.normalized, trace.scales, dropout, dy, d_block.norm,
+                    d_largest);
+  MaxoutBackward(block.maxout, x, trace.winners, d_largest, d_block.maxout, dx);
 }
 
 void CpuDevice::Maxout(MaxoutTensors<const float> layer, ConstMatrix x, Matrix y, Indices winners) {

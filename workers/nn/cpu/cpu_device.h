@@ -13,6 +13,9 @@ class CpuDevice final : public Device {
  public:
   CpuDevice(const CpuKernels& kernels, int threads) : kernels_(kernels), team_(threads) {}
 
+  bool is_gpu() const override { return false; }
+  void Submit() override {}
+
   void* Allocate(size_t bytes) override;
   void Free(void* memory) override;
   void Upload(const void* host, size_t bytes, void* to) override;
@@ -23,21 +26,27 @@ class CpuDevice final : public Device {
   void AddColumnSums(ConstMatrix x, float* sums) override;
   void Multiply(Product product, ConstMatrix a, ConstMatrix b, Write write, Matrix c) override;
   void Gather(ConstMatrix table, ConstIndices indices, Dropout dropout, Matrix y) override;
-  void GatherBackward(ConstMatrix dy, ConstIndices indices, Dropout dropout,
-                      Matrix d_table) override;
-  void Maxout(MaxoutTensors<const float> layer, ConstMatrix x, Matrix y, Indices winners) override;
+  void GatherBackward(ConstMatrix dy, Lookups lookups, Dropout dropout, Matrix d_table) override;
+  void MaxoutBlock(BlockTensors<const float> block, ConstMatrix x, ConstMatrix residual,
+                   Dropout dropout, const BlockTrace& trace, Matrix y) override;
+  void MaxoutBlockBackward(BlockTensors<const float> block, ConstMatrix x, Dropout dropout,
+                           const BlockTrace& trace, ConstMatrix dy, BlockTensors<float> d_block,
+                           Matrix dx) override;
+
+  // The two halves of a block. Normalize works on x in place; NormalizeBackward overwrites dx.
+  void Maxout(MaxoutTensors<const float> layer, ConstMatrix x, Matrix y, Indices winners);
   void MaxoutBackward(MaxoutTensors<const float> layer, ConstMatrix x, ConstIndices winners,
-                      ConstMatrix dy, MaxoutTensors<float> d_layer, Matrix dx) override;
+                      ConstMatrix dy, MaxoutTensors<float> d_layer, Matrix dx);
   void Normalize(NormTensors<const float> norm, Matrix x, float* scales, Dropout dropout,
-                 ConstMatrix residual, Matrix y) override;
+                 ConstMatrix residual, Matrix y);
   void NormalizeBackward(NormTensors<const float> norm, ConstMatrix x, const float* scales,
-                         Dropout dropout, ConstMatrix dy, NormTensors<float> d_norm,
-                         Matrix dx) override;
+                         Dropout dropout, ConstMatrix dy, NormTensors<float> d_norm, Matrix dx);
 
   void CloseStates(const StateLayer& layer) override;
   void RunWalks(std::span<const Walk> walks, const StateLayer& layer, ConstMatrix upper,
                 const float* upper_bias, const Transitions& transitions) override;
-  void TransitionLoss(const Transitions& transitions, Objective objective, double* loss) override;
+  void TransitionLoss(const Transitions& transitions, Objective objective, Write write,
+                      double* loss) override;
   void StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,
                       const StateGradients& gradients) override;
 
@@ -54,6 +63,7 @@ class CpuDevice final : public Device {
   ThreadTeam team_;
   // Working memory, which holds nothing between calls.
   Buffer<float> per_thread_{*this};
+  Buffer<float> d_largest_{*this};
   Buffer<double> losses_{*this};
   Buffer<int32_t> indices_{*this};
   Buffer<float> open_tokens_{*this};

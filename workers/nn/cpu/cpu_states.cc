@@ -135,7 +135,8 @@ void CpuDevice::RunWalks(std::span<const Walk> walks, const StateLayer& layer, C
   });
 }
 
-void CpuDevice::TransitionLoss(const Transitions& transitions, Objective objective, double* loss) {
+void CpuDevice::TransitionLoss(const Transitions& transitions, Objective objective, Write write,
+                               double* loss) {
   const Split split = team_.Share(transitions.scores.rows, kRowGrain);
   // The spare columns keep threads off each other's cache lines.
   const Indices cheapest = indices_.Resize(split.parts, transitions.scores.cols + kColumnGrain);
@@ -149,7 +150,8 @@ void CpuDevice::TransitionLoss(const Transitions& transitions, Objective objecti
     }
     losses[part] = sum;
   });
-  *loss = std::accumulate(losses, losses + split.parts, 0.0);
+  const double total = std::accumulate(losses, losses + split.parts, 0.0);
+  *loss = write == Write::kAdd ? *loss + total : total;
 }
 
 void CpuDevice::StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,
@@ -203,7 +205,7 @@ void CpuDevice::OpenStatesBackward(const StateLayer& layer, const Step* steps,
   const Matrix d_features = features;
   Multiply(Product::kABt, d_open, layer.open_weights, Write::kOverwrite, d_features);
   for (const int feature : {0, 1}) {
-    GatherBackward(d_features.Cols(feature * units, units), rows.Cols(feature, 1), {},
+    GatherBackward(d_features.Cols(feature * units, units), {rows.Cols(feature, 1)}, {},
                    gradients.tokens);
   }
 }

@@ -5,7 +5,7 @@
 namespace peertrain::trainer {
 
 // The arithmetic that CpuDevice shares out among its threads. Each function runs on the calling
-// thread alone, and has the contract of its namesake in Device.
+// thread alone, and has the contract of its namesake in CpuDevice.
 struct CpuKernels {
   void (*multiply)(Product product, ConstMatrix a, ConstMatrix b, Write write, Matrix c);
   void (*add_column_sums)(ConstMatrix x, float* sums);
@@ -32,7 +32,7 @@ struct CpuKernels {
   void (*pick_pieces_backward)(ConstIndices winners, Dropout dropout, ConstMatrix dy, Matrix dx);
 };
 
-// Plain Eigen, to be read and to test against.
+// Plain loops, to be read and to test against.
 CpuKernels ReferenceKernels();
 
 // Highway and oneDNN, with the best instructions that this CPU has.
