@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <optional>
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
@@ -10,9 +11,8 @@
 namespace peertrain::trainer {
 namespace {
 
-constexpr int kMaxWorkers = 1024;
-constexpr int kMaxThreads = 1024;
 constexpr int kMaxBatchesPerUpdate = 4096;
+constexpr int kMaxMicroBatch = 1 << 24;
 
 constexpr char kTrainFooter[] = R"(Any config value can be changed with --section.key VALUE.
 
@@ -20,9 +20,9 @@ Example:
   peertrain train config.cfg --workers 2 --output out \
       --paths.train train.spacy --paths.dev dev.spacy)";
 
-// Flags of which this version has one value, or none.
-struct FixedFlags {
-  int gpu_id = -1;
+// Flags that are looked at once all are known.
+struct TrainFlags {
+  std::optional<std::string> gpu_id;
   std::string mode = "sync";
   std::string precision = "fp32";
 };
@@ -37,17 +37,21 @@ CLI::Validator Count(int most) {
 }
 
 // An unset shell variable must not read as a flag that was left out.
-CLI::Validator Path() {
+CLI::Validator NotEmpty() {
   return {[](const std::string& text) -> std::string { return text.empty() ? "is empty" : ""; },
           ""};
 }
 
 CLI::Option* AddPath(CLI::App& app, const std::string& names, const std::string& kind,
                      std::string& path, const std::string& help) {
-  return app.add_option(names, path, help)->type_name(kind)->check(Path());
+  return app.add_option(names, path, help)->type_name(kind)->check(NotEmpty());
 }
 
-CLI::App* AddTrain(CLI::App& app, TrainCommand& command, FixedFlags& fixed) {
+void AddGpus(CLI::App& app, std::string& gpus, const std::string& help) {
+  app.add_option("--gpus", gpus, help)->type_name("LIST")->check(NotEmpty());
+}
+
+CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
   TrainOptions& options = command.options;
   CLI::App* train = app.add_subcommand("train", "Train a pipeline from a spaCy config");
   train->footer(kTrainFooter);
@@ -73,24 +77,49 @@ CLI::App* AddTrain(CLI::App& app, TrainCommand& command, FixedFlags& fixed) {
           "Take the tokenizer's rules from this spaCy pipeline");
   train->add_flag("-V,--verbose", options.verbosity,
                   "Show the settings and each label's scores; -VV, each batch too");
-  train->add_option("-g,--gpu-id", fixed.gpu_id, "Only -1, the CPU")->type_name("ID");
-  train->add_option("--mode", fixed.mode, "Only sync")->type_name("M");
-  train->add_option("--precision", fixed.precision, "Only fp32")->type_name("P");
-  train->add_option("--gpus")->group("");
+  AddGpus(*train, command.gpus, "Such as 0,2,5, or all, or none (default: all, if there are any)");
+  train
+      ->add_option("-g,--gpu-id", flags.gpu_id,
+                   "One GPU for each worker from this id on; -1 for the CPU")
+      ->type_name("ID")
+      ->excludes("--gpus");
+  train->add_option("--precision", flags.precision, "fp32 (default); on a GPU also tf32 or bf16")
+      ->type_name("P");
+  train
+      ->add_option("--micro-batch", options.micro_batch,
+                   "Compute a larger batch in several passes, to save memory")
+      ->type_name("WORDS")
+      ->check(Count(kMaxMicroBatch));
+  train->add_flag_callback(
+      "--no-graphs", [&options] { options.compute.graphs = false; },
+      "Do not replay batches as CUDA graphs; the model is the same");
+  train->add_option("--mode", flags.mode, "Only sync")->type_name("M");
   train->add_flag("--resume")->group("");
   return train;
 }
 
-absl::Status CheckFixedFlags(const CLI::App& train, const FixedFlags& fixed) {
-  if (fixed.gpu_id != -1 || train.count("--gpus") > 0) {
-    return BadInput("this version lacks GPU training: leave out ",
-                    fixed.gpu_id != -1 ? "--gpu-id" : "--gpus", " to train on the CPU");
+absl::StatusOr<std::string> GpusFromId(const std::string& text) {
+  int id = 0;
+  if (absl::SimpleAtoi(text, &id) && id >= -1) return id < 0 ? "none" : absl::StrCat(id, "+");
+  return BadInput(
+      "--gpu-id ", Excerpt(text),
+      " is no GPU's id: give a number from 0 on, or -1 for the CPU; --gpus takes a list");
+}
+
+absl::StatusOr<Precision> ParsePrecision(const std::string& text) {
+  for (const Precision precision : {Precision::kFp32, Precision::kTf32, Precision::kBf16}) {
+    if (text == PrecisionName(precision)) return precision;
   }
-  if (fixed.mode != "sync") {
-    return BadInput("this version lacks --mode ", fixed.mode, ": use --mode sync");
+  return BadInput("--precision ", Excerpt(text), " is unknown: use fp32, tf32 or bf16");
+}
+
+absl::Status ApplyFlags(const CLI::App& train, const TrainFlags& flags, TrainCommand& command) {
+  if (flags.gpu_id) {
+    ASSIGN_OR_RETURN(command.gpus, GpusFromId(*flags.gpu_id));
   }
-  if (fixed.precision != "fp32") {
-    return BadInput("this version lacks --precision ", fixed.precision, ": use --precision fp32");
+  ASSIGN_OR_RETURN(command.options.compute.precision, ParsePrecision(flags.precision));
+  if (flags.mode != "sync") {
+    return BadInput("this version lacks --mode ", flags.mode, ": use --mode sync");
   }
   if (train.count("--resume") > 0) {
     return BadInput("this version lacks --resume: leave it out to train from the start");
@@ -131,13 +160,16 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   app.set_version_flag("--version", "peertrain " PEERTRAIN_VERSION);
   app.require_subcommand(1);
   TrainCommand training;
-  FixedFlags fixed;
+  TrainFlags flags;
+  DoctorCommand examination;
   InferenceOptions inference{.threads = UsableCores()};
-  const CLI::App* train = AddTrain(app, training, fixed);
+  const CLI::App* train = AddTrain(app, training, flags);
   const CLI::App* evaluate = AddEvaluate(app, inference);
   AddPredict(app, inference);
+  CLI::App* doctor = app.add_subcommand("doctor", "Check this host's CPU, GPUs and kernels");
+  AddGpus(*doctor, examination.gpus, "Such as 0,2,5, or none (default: all that there are)");
 
-  const std::vector<std::string> names = {"train", "evaluate", "predict", "parse"};
+  const std::vector<std::string> names = {"train", "evaluate", "predict", "parse", "doctor"};
   const std::string name = arguments.empty() ? "" : arguments[0];
   const bool is_command = std::find(names.begin(), names.end(), name) != names.end();
   if (!is_command && !name.starts_with('-')) {
@@ -159,8 +191,9 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   }
 
   if (evaluate->parsed()) return EvaluateCommand{inference};
+  if (doctor->parsed()) return examination;
   if (!train->parsed()) return PredictCommand{inference};
-  RETURN_IF_ERROR(CheckFixedFlags(*train, fixed));
+  RETURN_IF_ERROR(ApplyFlags(*train, flags, training));
   return training;
 }
 

@@ -21,6 +21,8 @@ struct TrainCommand {
   // 0 when not given.
   int workers = 0;
   int threads = 0;
+  // As Placement::gpus, from --gpus or --gpu-id.
+  std::string gpus;
 };
 
 struct EvaluateCommand {
@@ -31,7 +33,12 @@ struct PredictCommand {
   InferenceOptions options;
 };
 
-using Command = std::variant<PrintCommand, TrainCommand, EvaluateCommand, PredictCommand>;
+struct DoctorCommand {
+  std::string gpus;
+};
+
+using Command =
+    std::variant<PrintCommand, TrainCommand, EvaluateCommand, PredictCommand, DoctorCommand>;
 
 // `arguments` are without the program's name.
 absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);

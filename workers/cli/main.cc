@@ -9,6 +9,7 @@
 
 #include "base/status.h"
 #include "cli/command_line.h"
+#include "cli/doctor.h"
 #include "training/console.h"
 
 namespace peertrain::trainer {
@@ -22,6 +23,7 @@ absl::Status ExecLauncher(const TrainCommand& command, const std::vector<std::st
   std::vector<std::string> words = {self.parent_path() / "peertrain-launch", "--workers",
                                     absl::StrCat(command.workers)};
   if (command.threads > 0) words.insert(words.end(), {"--threads", absl::StrCat(command.threads)});
+  if (!command.gpus.empty()) words.insert(words.end(), {"--gpus", command.gpus});
   words.insert(words.end(), {"--", self.string()});
   words.insert(words.end(), arguments.begin(), arguments.end());
 
@@ -35,6 +37,14 @@ absl::Status ExecLauncher(const TrainCommand& command, const std::vector<std::st
 absl::Status RunTrain(TrainCommand command, const std::vector<std::string>& arguments) {
   Placement& placement = command.options.placement;
   ASSIGN_OR_RETURN(placement, Placement::FromEnvironment());
+  if (!command.gpus.empty()) {
+    if (!placement.gpus.empty() && placement.gpus != command.gpus) {
+      return BadInput(
+          "--gpus or --gpu-id contradicts the launcher's --gpus or PEERTRAIN_GPUS, which is ",
+          placement.gpus, ": choose the GPUs in one place");
+    }
+    placement.gpus = command.gpus;
+  }
   if (command.workers > 0 && command.workers != placement.workers) {
     if (placement.coordinator.empty()) return ExecLauncher(command, arguments);
     return BadInput("--workers ", command.workers, " contradicts the launcher's --workers ",
@@ -49,6 +59,7 @@ absl::Status Run(const std::vector<std::string>& arguments) {
   if (const auto* train = std::get_if<TrainCommand>(&command)) return RunTrain(*train, arguments);
   if (const auto* score = std::get_if<EvaluateCommand>(&command)) return Evaluate(score->options);
   if (const auto* find = std::get_if<PredictCommand>(&command)) return Predict(find->options);
+  if (const auto* doctor = std::get_if<DoctorCommand>(&command)) return RunDoctor(doctor->gpus);
   PrintLine(std::get<PrintCommand>(command).text);
   return absl::OkStatus();
 }

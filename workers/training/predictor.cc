@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "config/config.h"
+#include "nn/cpu/cpu_device.h"
 #include "training/prediction_batches.h"
 
 namespace peertrain::trainer {
@@ -24,15 +25,18 @@ absl::StatusOr<Predictor> Predictor::Load(const std::string& dir, int threads) {
   ASSIGN_OR_RETURN(Tokenizer tokenizer, Tokenizer::Create(pipeline.tokenizer, dir + "/tokenizer"));
   ASSIGN_OR_RETURN(Lexicon lexicon, Lexicon::Create(layout.spec.attrs, std::move(pipeline.norms)));
   Predictor predictor(pipeline, std::move(tokenizer), std::move(lexicon), threads);
-  predictor.AddModel();
-  ASSIGN_OR_RETURN(predictor.weights_, predictor.models_[0]->FromSpacy(pipeline.tensors));
+  const Model model = predictor.AddModel();
+  ASSIGN_OR_RETURN(predictor.weights_, FromSpacy(model, pipeline.tensors));
   return predictor;
 }
 
 // Each declares the same parameters in the same order, so that one set of weights serves all.
-void Predictor::AddModel() {
+Model Predictor::AddModel() {
   Model declared;
-  models_.push_back(std::make_unique<NerModel>(spec_, moves_.classes, lexicon_.table(), declared));
+  Device& device = *devices_.emplace_back(std::make_unique<CpuDevice>(TunedKernels(), 1));
+  models_.push_back(
+      std::make_unique<NerModel>(device, spec_, moves_.classes, lexicon_.table(), declared));
+  return declared;
 }
 
 std::vector<std::vector<Entity>> Predictor::Predict(std::span<const Doc> docs) {

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "components/ner_model.h"
+#include "components/spacy_layout.h"
 #include "spacy_io/pipeline.h"
 #include "text/lexicon.h"
 #include "text/tokenizer.h"
@@ -29,7 +30,8 @@ class Predictor {
  private:
   Predictor(const Pipeline& pipeline, Tokenizer tokenizer, Lexicon lexicon, int threads);
 
-  void AddModel();
+  // Returns the parameters that it declares.
+  Model AddModel();
 
   ModelSpec spec_;
   Moves moves_;
@@ -37,7 +39,8 @@ class Predictor {
   Lexicon lexicon_;
   size_t threads_;
   LoadedWeights weights_;
-  // One for each thread that has had work.
+  // One of each for each thread that has had work.
+  std::vector<std::unique_ptr<Device>> devices_;
   std::vector<std::unique_ptr<NerModel>> models_;
 };
 

@@ -49,6 +49,8 @@ std::string ToJson(const Summary& summary) {
                      {"best_batches", summary.best_batches},
                      {"batches", summary.batches},
                      {"batches_per_update", summary.batches_per_update},
+                     {"precision", summary.precision},
+                     {"micro_batch", summary.micro_batch},
                      {"words", summary.words},
                      {"seconds", summary.seconds},
                      {"first_batch_seconds", summary.first_batch_seconds},

@@ -39,6 +39,9 @@ struct Summary {
   int64_t best_batches = 0;
   int64_t batches = 0;
   int batches_per_update = 0;
+  std::string precision;
+  // 0 for no limit.
+  int64_t micro_batch = 0;
   int64_t words = 0;
   int64_t grads_used = 0;
   int64_t evaluations = 0;

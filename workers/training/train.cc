@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "components/ner_model.h"
+#include "components/size_buckets.h"
 #include "config/config.h"
 #include "peertrain/worker.h"
 #include "training/batch_plan.h"
@@ -54,6 +55,11 @@ int64_t CountParameters(const Model& model) {
   return count;
 }
 
+// What the library holds at least: the values, their gradient and its shard of Adam's state.
+int64_t LibraryBytes(const Model& model, int workers) {
+  return CountParameters(model) * sizeof(float) * (2 * workers + 2) / workers;
+}
+
 // Only what cannot work is refused: a worker holds at least the values and their gradient.
 absl::Status CheckFitsInMemory(const Model& model, const std::string& config_file) {
   const int64_t bytes = 2 * CountParameters(model) * sizeof(float);
@@ -63,12 +69,30 @@ absl::Status CheckFitsInMemory(const Model& model, const std::string& config_fil
                   ": lower its rows or width");
 }
 
-void PrintWorkers(const Worker& worker, const Model& model) {
+void PrintWorkers(const Worker& worker) {
   for (const WorkerInfo& info : worker.workers()) {
-    PrintLine(absl::StrFormat("Worker %-3d %s on %s, %s, shard of %s", info.rank, info.device,
-                              info.host, FormatCount(info.threads, "thread", "threads"),
-                              FormatBytes(info.shard_bytes)));
+    const std::string threads =
+        worker.device().is_gpu() ? "" : FormatCount(info.threads, "thread", "threads") + ", ";
+    PrintLine(absl::StrFormat("Worker %-3d %s on %s, %sshard of %s", info.rank, info.device,
+                              info.host, threads, FormatBytes(info.shard_bytes)));
   }
+}
+
+void PrintDevice(const WorkerDevice& device, const TrainOptions& options, const PassSizes& sizes,
+                 int64_t reserved_bytes) {
+  if (!device.is_gpu()) {
+    PrintLine("GPU        not used: " + device.why_cpu());
+    if (!options.compute.graphs) PrintWarning("--no-graphs has no effect on the CPU");
+    return;
+  }
+  PrintLine(absl::StrFormat("GPU        %s, graphs %s, %s reserved for micro-batches of %s words",
+                            PrecisionName(options.compute.precision),
+                            options.compute.graphs ? "on" : "off", FormatBytes(reserved_bytes),
+                            FormatCount(sizes.largest)));
+  if (!device.warning().empty()) PrintWarning(device.warning());
+}
+
+void PrintModel(const Model& model) {
   const int64_t count = CountParameters(model);
   PrintLine(absl::StrCat("Model      ", FormatCount(count), " parameters, ",
                          FormatBytes(count * sizeof(float))));
@@ -124,24 +148,36 @@ absl::Status Train(const TrainOptions& options) {
   ASSIGN_OR_RETURN(const Config config, LoadConfig(options.config_file, options.overrides));
   const TrainingConfig& training = config.training;
   const ModelSpec& spec = config.layout.spec;
+  // Before the corpora, which can take long to read.
+  ASSIGN_OR_RETURN(const WorkerDevice device, WorkerDevice::Bind(placement, Runs::kOnGpuOrCpu));
+  ASSIGN_OR_RETURN(LayersDevice layers,
+                   LayersDevice::Open(device, placement.threads, options.compute));
   ASSIGN_OR_RETURN(const TrainingData data, LoadTrainingData(config, options.tokenizer));
 
+  const int margin = spec.depth * spec.window_size;
   const int quorum =
       options.batches_per_update > 0 ? options.batches_per_update : placement.workers;
-  ASSIGN_OR_RETURN(
-      BatchPlan plan,
-      BatchPlan::Create(data.lengths, {.batcher = training.batcher,
-                                       .seed = training.seed,
-                                       .max_steps = training.max_steps,
-                                       .max_epochs = training.max_epochs,
-                                       .batches_per_update = quorum,
-                                       .doc_overhead = spec.depth * spec.window_size}));
+  ASSIGN_OR_RETURN(BatchPlan plan,
+                   BatchPlan::Create(data.lengths, {.batcher = training.batcher,
+                                                    .seed = training.seed,
+                                                    .max_steps = training.max_steps,
+                                                    .max_epochs = training.max_epochs,
+                                                    .batches_per_update = quorum,
+                                                    .doc_overhead = margin}));
+  ASSIGN_OR_RETURN(const PassSizes pass_sizes,
+                   SizePasses(plan, data.lengths, margin, options.micro_batch, device.is_gpu()));
 
   Model model;
-  NerModel ner(spec, data.moves.classes, data.lexicon.table(), model,
-               {.threads = placement.threads, .row_transport = true});
+  const int64_t slice_rows = device.is_gpu() ? PaddedRows(pass_sizes.largest)
+                                             : NerOptions::kCachedSliceRows * placement.threads;
+  NerModel ner(layers.device(), spec, data.moves.classes, data.lexicon.table(), model,
+               {.row_transport = true, .slice_rows = slice_rows});
   RETURN_IF_ERROR(CheckFitsInMemory(model, options.config_file));
+  ASSIGN_OR_RETURN(const int64_t reserved_bytes,
+                   layers.Reserve(ner, pass_sizes, LibraryBytes(model, placement.workers)));
   SetFacts(data, model);
+  model.SetFact("--precision", PrecisionName(options.compute.precision));
+  model.SetFact("--micro-batch", absl::StrCat(options.micro_batch));
   for (const auto& [path, value] : config.values) model.SetFact(path, value);
 
   std::unique_ptr<OutputFolder> output;
@@ -157,9 +193,12 @@ absl::Status Train(const TrainOptions& options) {
                                  .seed = training.seed,
                                  .pause_every = training.eval_frequency,
                                  .join_timeout = kJoinTimeout,
-                                 .placement = placement}));
+                                 .placement = placement,
+                                 .device = device}));
   if (placement.rank == 0) {
-    PrintWorkers(worker, model);
+    PrintWorkers(worker);
+    PrintDevice(device, options, pass_sizes, reserved_bytes);
+    PrintModel(model);
     PrintData(data, training);
     PrintUpdates(worker, plan, rate_scale);
     PrintSettings(config, options, output.get());
@@ -169,6 +208,8 @@ absl::Status Train(const TrainOptions& options) {
                           .data = data,
                           .model = model,
                           .plan = plan,
+                          .pass_sizes = pass_sizes,
+                          .layers = layers,
                           .ner = ner,
                           .worker = worker,
                           .output = output.get()});

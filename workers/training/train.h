@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "config/overrides.h"
 #include "peertrain/placement.h"
+#include "training/layers_device.h"
 
 namespace peertrain::trainer {
 
@@ -19,6 +20,9 @@ struct TrainOptions {
   // 0 means the worker count.
   int batches_per_update = 0;
   bool scale_learn_rate = true;
+  // The most words in one pass, or 0 for the device's default.
+  int micro_batch = 0;
+  ComputeOptions compute;
   // 1 adds the settings and each label's scores; 2 adds a line for each batch.
   int verbosity = 0;
   Placement placement;

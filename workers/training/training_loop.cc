@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "components/spacy_layout.h"
 #include "training/best_score.h"
 #include "training/console.h"
+#include "training/gpu_advice.h"
+#include "training/laid_out_batches.h"
 #include "training/prediction_batches.h"
 #include "training/process.h"
 #include "training/progress_table.h"
@@ -17,14 +21,22 @@
 namespace peertrain::trainer {
 namespace {
 
-bool AllFinite(Pause& pause, const Model& model) {
+absl::Status CheckFinite(Pause& pause, const Model& model) {
   for (int index = 0; index < std::ssize(model.params()); ++index) {
-    const TensorView<const float> values = pause.Pull(Param{index});
+    const TensorView<const float> values = pause.PullToHost(Param{index});
+    if (values.data() == nullptr) return absl::InternalError("the parameters cannot be read");
     if (!std::all_of(values.begin(), values.end(), [](float x) { return std::isfinite(x); })) {
-      return false;
+      return absl::OutOfRangeError(absl::StrCat("the parameters are not finite after ",
+                                                pause.stats().batches,
+                                                " batches; try a lower learning rate"));
     }
   }
-  return true;
+  return absl::OkStatus();
+}
+
+double WordsPerBatcherSize(const BatcherConfig& batcher, const Corpus& corpus) {
+  if (batcher.kind != BatcherConfig::Kind::kSequence) return 1;
+  return std::max(1.0, static_cast<double>(corpus.words) / corpus.docs.size());
 }
 
 absl::Status SumOverWorkers(Pause& pause, std::vector<MatchCounts>& by_label) {
@@ -46,12 +58,15 @@ class TrainingLoop : private TrainingParts {
   explicit TrainingLoop(const TrainingParts& parts)
       : TrainingParts(parts),
         training_(config.training),
+        batches_(training_, data, pass_sizes, plan, ner),
+        advice_(std::ssize(worker.workers()), WordsPerBatcherSize(training_.batcher, data.train)),
         dev_share_(ShareOf(CutForPrediction(data.dev.docs), worker.rank(),
                            std::ssize(worker.workers()))) {}
 
   absl::Status Run() {
+    if (Advises()) Warn(advice_.AtStart(pass_sizes.mean_batch_words));
     if (worker.rank() == 0) table_.emplace(plan.batches(), training_.patience > 0);
-    resumed_at_ = ProcessSeconds();
+    idle_since_ = resumed_at_ = ProcessSeconds();
     absl::Status status = worker.Run({.compute = [this](Batch& batch) { return Compute(batch); },
                                       .name_rows = [this](RowNames& names) { NameRows(names); },
                                       .pause = [this](Pause& pause) { return OnPause(pause); }});
@@ -63,39 +78,60 @@ class TrainingLoop : private TrainingParts {
   }
 
  private:
-  std::vector<const Doc*> TrainDocs(const DocIndices& indices) const {
-    std::vector<const Doc*> docs;
-    docs.reserve(indices.size());
-    for (const int32_t index : indices) docs.push_back(&data.train.docs[index]);
-    return docs;
+  bool Advises() const { return worker.rank() == 0 && layers.gpu() != nullptr; }
+
+  void Warn(const std::string& warning) {
+    if (warning.empty()) return;
+    if (table_) table_->EraseBar();
+    PrintWarning(warning);
   }
 
   void NameRows(RowNames& names) {
-    const absl::StatusOr<const PlannedBatch*> planned = plan.At(names.index());
-    if (!planned.ok()) return;  // Compute meets the same error, and can report it.
-    for (const TableRows& touched : ner.TouchedRows(TrainDocs((*planned)->docs))) {
-      names.Add(touched.table, touched.rows);
+    const absl::StatusOr<const LaidOutBatch*> laid_out = batches_.At(names.index());
+    if (!laid_out.ok()) return;  // Compute meets the same error, and can report it.
+    for (const BatchLayout& pass : (*laid_out)->passes) {
+      for (const BatchLayout::Table& table : pass.tables) names.Add(table.param, table.touched);
     }
   }
 
+  absl::StatusOr<double> ForwardAndBackward(const LaidOutBatch& laid_out, Batch& batch) {
+    const int64_t workers = std::ssize(worker.workers());
+    const bool on_gpu = layers.gpu() != nullptr;
+    for (const BatchLayout& pass : laid_out.passes) {
+      // A gradient is complete only in the last pass. Each push ends a GPU's graph, which is worth
+      // it only when there are peers to send to.
+      const bool push = &pass == &laid_out.passes.back() && (workers > 1 || !on_gpu);
+      BatchParams params(batch, layers.device(), push);
+      ner.Train(pass, training_.dropout, params);
+    }
+    // The next batch to be named is two ahead, and the host has nothing else to do now.
+    if (on_gpu) batches_.Prepare(batch.index() + 2 * workers);
+    const double loss = ner.TakeLoss();
+    RETURN_IF_ERROR(layers.status());
+    return loss;
+  }
+
   absl::StatusOr<BatchResult> Compute(Batch& batch) {
-    if (summary_.first_batch_seconds == 0) summary_.first_batch_seconds = ProcessSeconds();
+    const double began_at = ProcessSeconds();
+    const double busy_before = Advises() ? layers.gpu()->busy_seconds() : 0;
+    if (summary_.first_batch_seconds == 0) summary_.first_batch_seconds = began_at;
     if (table_) table_->ShowProgress(batch.index());
-    plan.ReleaseBefore(batch.index());
-    ASSIGN_OR_RETURN(const PlannedBatch* planned, plan.At(batch.index()));
-    const std::vector<DocIndices> passes =
-        MicroBatches(planned->docs, data.lengths, training_.accumulate_gradient);
-    const Random random = Random(training_.seed).Fork("dropout").Fork(batch.index());
-    double loss = 0;
-    for (size_t pass = 0; pass < passes.size(); ++pass) {
-      BatchParams params(batch, /*last_pass=*/pass + 1 == passes.size());
-      loss += ner.Train(TrainDocs(passes[pass]), training_.dropout, random.Fork(pass), params);
+    batches_.ReleaseBefore(batch.index());
+    ASSIGN_OR_RETURN(const LaidOutBatch* laid_out, batches_.At(batch.index()));
+    ASSIGN_OR_RETURN(const double loss, ForwardAndBackward(*laid_out, batch));
+
+    const double wait = began_at - std::exchange(idle_since_, ProcessSeconds());
+    if (Advises()) {
+      Warn(advice_.AfterBatch({.words = laid_out->words,
+                               .wait = wait,
+                               .compute = idle_since_ - began_at,
+                               .busy = layers.gpu()->busy_seconds() - busy_before}));
     }
     if (options.verbosity >= 2) {
       if (table_) table_->EraseBar();
       PrintLine(absl::StrFormat("batch %d: version %d, %d documents, %d words, loss %.3f",
-                                batch.index(), batch.version(), planned->docs.size(),
-                                planned->words, loss));
+                                batch.index(), batch.version(), laid_out->docs, laid_out->words,
+                                loss));
     }
     return BatchResult{.loss = loss};
   }
@@ -109,6 +145,7 @@ class TrainingLoop : private TrainingParts {
         ScoreDoc(data.dev.references[batch.places[i]], entities[i], by_label);
       }
     }
+    RETURN_IF_ERROR(layers.status());
     RETURN_IF_ERROR(SumOverWorkers(pause, by_label));
     return by_label;
   }
@@ -116,11 +153,7 @@ class TrainingLoop : private TrainingParts {
   absl::Status OnPause(Pause& pause) {
     const double paused_at = ProcessSeconds();
     const JobStats& stats = pause.stats();
-    if (!AllFinite(pause, model)) {
-      return absl::OutOfRangeError(absl::StrCat("the parameters are not finite after ",
-                                                stats.batches,
-                                                " batches; try a lower learning rate"));
-    }
+    RETURN_IF_ERROR(CheckFinite(pause, model));
     ASSIGN_OR_RETURN(const PlannedBatch* latest, plan.At(stats.batches - 1));
     Evaluation evaluation{
         .epoch = latest->epoch,
@@ -146,6 +179,7 @@ class TrainingLoop : private TrainingParts {
     RETURN_IF_ERROR(Publish(evaluation, pause));
     resumed_at_ = ProcessSeconds();
     summary_.evaluation_seconds += resumed_at_ - paused_at;
+    idle_since_ += resumed_at_ - paused_at;
     return absl::OkStatus();
   }
 
@@ -177,12 +211,12 @@ class TrainingLoop : private TrainingParts {
       if (options.verbosity >= 1) PrintLabelScores(evaluation.by_label, data.labels);
     }
     if (output == nullptr) return absl::OkStatus();
-    PauseParams params(pause);
+    HostPauseParams params(pause);
     return output->Save({.layout = config.layout,
                          .config = config.filled_text,
                          .tokenizer = data.rules.bytes,
                          .moves = data.moves,
-                         .tensors = ner.ToSpacy(params),
+                         .tensors = ToSpacy(model, params),
                          .performance = ScoresToJson(evaluation.by_label, data.labels)},
                         evaluation.best, ToJson(evaluation, data.labels));
   }
@@ -202,6 +236,8 @@ class TrainingLoop : private TrainingParts {
     summary_.best_batches = best_.batches();
     summary_.batches = stats.batches;
     summary_.batches_per_update = worker.batches_per_update();
+    summary_.precision = PrecisionName(options.compute.precision);
+    summary_.micro_batch = pass_sizes.limit;
     summary_.grads_used = stats.gradients_used;
     summary_.params_sha256 = worker.ParamsSha256();
     summary_.workers[0].peak_rss_mb = PeakResidentMegabytes();  // With the last save.
@@ -220,6 +256,8 @@ class TrainingLoop : private TrainingParts {
   }
 
   const TrainingConfig& training_;
+  LaidOutBatches batches_;
+  GpuAdvice advice_;
   const std::vector<PredictionBatch> dev_share_;
   std::optional<ProgressTable> table_;
   BestScore best_;
@@ -227,6 +265,8 @@ class TrainingLoop : private TrainingParts {
   double loss_so_far_ = 0;
   // When the last pause ended.
   double resumed_at_ = 0;
+  // When the last batch ended, put off by the pauses since.
+  double idle_since_ = 0;
 };
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include "config/config.h"
 #include "peertrain/worker.h"
 #include "training/batch_plan.h"
+#include "training/layers_device.h"
+#include "training/micro_batches.h"
 #include "training/output_folder.h"
 #include "training/train.h"
 #include "training/training_data.h"
@@ -18,6 +20,8 @@ struct TrainingParts {
   const TrainingData& data;
   const Model& model;
   BatchPlan& plan;
+  const PassSizes& pass_sizes;
+  const LayersDevice& layers;
   NerModel& ner;
   Worker& worker;
   // Null on a worker that saves nothing.

@@ -1,6 +1,7 @@
 // The library's views of the parameters, as the layers want them.
 #pragma once
 
+#include "nn/device.h"
 #include "nn/params.h"
 #include "peertrain/worker.h"
 
@@ -8,25 +9,40 @@ namespace peertrain::trainer {
 
 class BatchParams : public ParamGradients {
  public:
-  // A gradient is complete, and so can travel, only in a batch's last micro-batch.
-  BatchParams(Batch& batch, bool last_pass) : batch_(batch), last_pass_(last_pass) {}
+  // Without `push`, gradients wait for the end of the batch.
+  BatchParams(Batch& batch, Device& device, bool push)
+      : batch_(batch), device_(device), push_(push) {}
 
   const float* Values(Param param) override { return batch_.Pull(param).data(); }
   float* Gradient(Param param) override { return batch_.Gradient(param).data(); }
   void Push(Param param) override {
-    if (last_pass_) batch_.Push(param);
+    if (!push_) return;
+    device_.Submit();
+    batch_.Push(param);
   }
 
  private:
   Batch& batch_;
-  bool last_pass_;
+  Device& device_;
+  bool push_;
 };
 
+// In the memory of the worker's device.
 class PauseParams : public ParamValues {
  public:
   explicit PauseParams(Pause& pause) : pause_(pause) {}
 
   const float* Values(Param param) override { return pause_.Pull(param).data(); }
+
+ private:
+  Pause& pause_;
+};
+
+class HostPauseParams : public ParamValues {
+ public:
+  explicit HostPauseParams(Pause& pause) : pause_(pause) {}
+
+  const float* Values(Param param) override { return pause_.PullToHost(param).data(); }
 
  private:
   Pause& pause_;

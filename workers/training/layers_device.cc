@@ -1,0 +1,101 @@
+#include "training/layers_device.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/module.h"
+#include "base/status.h"
+#include "components/size_buckets.h"
+#include "nn/cpu/cpu_device.h"
+#include "training/console.h"
+
+namespace peertrain::trainer {
+namespace {
+
+constexpr int kFirstArchitectureWithTf32AndBf16 = 80;
+
+// CUDA takes memory of its own for graphs, and for kernels when they first run.
+constexpr int64_t kCudaHeadroom = int64_t{256} << 20;
+
+absl::Status CheckPrecision(const WorkerDevice& where, Precision precision) {
+  if (precision == Precision::kFp32) return absl::OkStatus();
+  const char* name = PrecisionName(precision);
+  if (!where.is_gpu()) {
+    return BadInput("--precision ", name, " needs a GPU, and this worker is on the CPU (",
+                    where.why_cpu(), "): use --precision fp32");
+  }
+  if (where.gpu().architecture >= kFirstArchitectureWithTf32AndBf16) return absl::OkStatus();
+  return BadInput("--precision ", name, " needs sm_", kFirstArchitectureWithTf32AndBf16,
+                  " or later, and ", where.name(), " is sm_", where.gpu().architecture,
+                  ": use --precision fp32");
+}
+
+// Working memory is nearly proportional to the rows.
+std::string MendForMemory(const PassSizes& sizes, int64_t working_bytes, int64_t room) {
+  const double share = static_cast<double>(std::max<int64_t>(room, 0)) / working_bytes;
+  const auto rows_that_fit = static_cast<uint64_t>(0.9 * share * PaddedRows(sizes.largest));
+  const auto size = static_cast<int64_t>(std::bit_floor(rows_that_fit));
+  if (size >= PaddedRows(sizes.longest_doc)) return absl::StrCat("use --micro-batch ", size);
+  if (size < PaddedRows(1)) return "use a smaller model, or a GPU with more free memory";
+  return absl::StrCat("the longest document alone has ",
+                      FormatCount(sizes.longest_doc - 2 * sizes.margin),
+                      " words: use --micro-batch ", size, " and --corpora.train.max_length ",
+                      size - 2 * sizes.margin);
+}
+
+}  // namespace
+
+const char* PrecisionName(Precision precision) {
+  return precision == Precision::kFp32 ? "fp32" : precision == Precision::kTf32 ? "tf32" : "bf16";
+}
+
+absl::StatusOr<LayersDevice> LayersDevice::Open(const WorkerDevice& where, int threads,
+                                                const ComputeOptions& options) {
+  RETURN_IF_ERROR(CheckPrecision(where, options.precision));
+  LayersDevice layers(where);
+  if (!where.is_gpu()) {
+    layers.device_ = std::make_unique<CpuDevice>(TunedKernels(), threads);
+    return layers;
+  }
+  std::string problem;
+  auto* make_device = LoadModule<MakeGpuDevice>(kLayersModule, problem);
+  if (make_device == nullptr) {
+    return BadInput("cannot use ", where.name(), ": ", problem,
+                    ": build and install peertrain with the CUDA toolkit, or use --gpus none");
+  }
+  std::unique_ptr<GpuDevice> gpu = make_device({.stream = where.stream(),
+                                                .cublas = where.cublas(),
+                                                .precision = options.precision,
+                                                .graphs = options.graphs});
+  layers.gpu_ = gpu.get();
+  layers.device_ = std::move(gpu);
+  RETURN_IF_ERROR(layers.status());
+  return layers;
+}
+
+absl::Status LayersDevice::status() const {
+  const std::string failure = gpu_ != nullptr ? gpu_->failure() : "";
+  if (failure.empty()) return absl::OkStatus();
+  return absl::InternalError(absl::StrCat(where_.name(), ": ", failure));
+}
+
+absl::StatusOr<int64_t> LayersDevice::Reserve(NerModel& ner, const PassSizes& sizes,
+                                              int64_t other_bytes) {
+  if (gpu_ == nullptr) return 0;
+  RETURN_IF_ERROR(status());
+  const GpuMemory memory = gpu_->Rehearse([&] { ner.Rehearse(sizes.largest); });
+  const int64_t room = memory.available_bytes - other_bytes - kCudaHeadroom;
+  if (memory.needed_bytes > room) {
+    const int64_t needed = memory.needed_bytes + other_bytes + kCudaHeadroom;
+    return BadInput("micro-batches of ", FormatCount(sizes.largest), " words need ",
+                    FormatCount(needed), " bytes (", FormatBytes(needed), ") on ", where_.name(),
+                    ", which has ", FormatBytes(memory.available_bytes),
+                    " free: ", MendForMemory(sizes, memory.needed_bytes, room));
+  }
+  // All of a batch's passes are uploaded before the host waits for any.
+  gpu_->ReserveUploads(ner.UploadBytes(std::max(sizes.largest, sizes.largest_batch)));
+  RETURN_IF_ERROR(status());
+  return memory.needed_bytes;
+}
+
+}  // namespace peertrain::trainer
