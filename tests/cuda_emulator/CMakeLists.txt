@@ -27,12 +27,14 @@ endfunction()
 function(peertrain_emulate target)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources INCLUDE REGEX "\\.cu$")
+  # The sanitizers' calls go to device/hooks.cc, and not to their own libraries.
   set(options -include cuda_emulator/device/prelude.h -O2 -g1 -fno-strict-aliasing
-      -Wno-unknown-pragmas)
+      -fsanitize=thread,bounds,alignment -fsanitize-recover=bounds,alignment
+      --param=tsan-instrument-func-entry-exit=0 -Wno-tsan -Wno-unknown-pragmas)
   set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
-  # A sanitizer would lose its way among the fibers' stacks.
+  # ASan would lose its way among the fibers' stacks.
   target_compile_options(${target} PRIVATE -fno-sanitize=all)
-  target_link_libraries(${target} PRIVATE cuda_emulator peertrain_bare_base)
+  target_link_libraries(${target} PRIVATE cuda_emulator_hooks peertrain_bare_base)
 endfunction()
 
 # peertrain_emulated_program(NAME SOURCES file... [LINK target...])
@@ -65,6 +67,11 @@ target_link_libraries(cuda_emulator PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(cuda_emulator PRIVATE LINKER:--no-undefined LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(cuda_emulator PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
+
+add_library(cuda_emulator_hooks STATIC device/hooks.cc)
+target_compile_options(cuda_emulator_hooks PRIVATE -O2 -fno-plt -fno-sanitize=all)
+target_link_libraries(cuda_emulator_hooks PUBLIC cuda_emulator)
+set_target_properties(cuda_emulator_hooks PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 add_custom_target(cuda_emulator_modules)
 add_dependencies(cuda_emulator_modules cuda_emulator)

@@ -27,7 +27,7 @@ cudaError_t FreeOn(int device, void* memory) {
   }
   if (device != kHost) CheckDevice("memory", allocation->device);
   HostWaitsForDevice();
-  Free(*allocation);
+  Free(memory);
   return cudaSuccess;
 }
 

@@ -1,11 +1,14 @@
 // Copies and fills, which wait or return early as CUDA's "API synchronization behavior" says.
 #include <cstring>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "cuda_emulator/api/call.h"
 #include "cuda_emulator/api/streams.h"
+#include "cuda_emulator/core/accesses.h"
 #include "cuda_emulator/core/memory.h"
+#include "cuda_emulator/core/settings.h"
 
 namespace peertrain::emulator {
 namespace {
@@ -40,6 +43,40 @@ void CopyRows(Rows to, Rows from) {
   for (size_t i = 0; i < to.height; ++i) std::memcpy(to.row(i), from.row(i), to.width);
 }
 
+void Note(Rows rows, Access access) {
+  for (size_t i = 0; i < rows.height; ++i) NoteAccess(rows.row(i), rows.width, access);
+}
+
+size_t Hash(Rows rows) {
+  size_t hash = 0;
+  for (size_t i = 0; i < rows.height; ++i) {
+    const std::string_view row(reinterpret_cast<const char*>(rows.row(i)), rows.width);
+    hash = 31 * hash + std::hash<std::string_view>()(row);
+  }
+  return hash;
+}
+
+// `staged` keeps a pageable source's copy alive.
+Work CopyWork(Rows to, Rows from, int device, const std::shared_ptr<void>& staged) {
+  const bool watched =
+      Check("a copy's source", from, device) == Memory::kPinned && settings().checks_accesses;
+  const size_t hash = watched ? Hash(from) : 0;
+  const uint64_t asked = timeline.now();
+  return {
+      "a copy", nullptr, [=, staged = staged] {
+        Check("a copy's target", to, device);
+        Check("a copy's source", from, device);
+        if (watched && Hash(from) != hash && !DeviceWroteAfter(asked, from.begin, from.span())) {
+          Fault("pinned memory reused too early: the host changed the source of a copy, ",
+                DescribeAddress(from.begin), ", without waiting for that copy");
+        }
+        Note(from, Access::kRead);
+        timeline.BeginBlock();  // So that an overlap shows as a race.
+        Note(to, Access::kWrite);
+        CopyRows(to, from);
+      }};
+}
+
 void CheckKind(cudaMemcpyKind kind, Memory to, Memory from) {
   constexpr const char* kNames[] = {"HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice"};
   const int actual = 2 * (from == Memory::kDevice) + (to == Memory::kDevice);
@@ -67,9 +104,6 @@ cudaError_t Copy(Rows to, Rows from, cudaMemcpyKind kind, cudaStream_t handle, R
   const Memory target = Check("a copy's target", to, device);
   const Memory source = Check("a copy's source", from, device);
   CheckKind(kind, target, source);
-  if (to.height == 1 && to.begin < from.begin + to.width && from.begin < to.begin + to.width) {
-    Fault(current_function(), " was given a source and a target that overlap");
-  }
   const bool pageable = source == Memory::kPageable || target == Memory::kPageable;
   if (pageable && CaptureOf(stream) != 0) Fault("a copy of pageable memory was captured");
   if (returns == Returns::kWhenDone) EMULATOR_TRY(CheckNotCaptured(stream));
@@ -83,14 +117,9 @@ cudaError_t Copy(Rows to, Rows from, cudaMemcpyKind kind, cudaStream_t handle, R
     const Rows staging = RowsAt(staged->data(), from.width, from.width, from.height);
     CopyRows(staging, std::exchange(from, staging));
   }
-  const Work work{"a copy", nullptr, [to, from, device, staged] {
-                    Check("a copy's target", to, device);
-                    Check("a copy's source", from, device);
-                    CopyRows(to, from);
-                  }};
   EMULATOR_TRY(Submit(handle, [=](Stream& into) {
     Count(target, source, to.width * to.height);
-    into.Add(work);
+    into.Add(CopyWork(to, from, device, staged));
   }));
 
   const bool within_device = source == Memory::kDevice && target == Memory::kDevice;
@@ -107,6 +136,7 @@ cudaError_t Fill(Rows rows, int value, cudaStream_t handle) {
   CheckRange("a memset", rows.begin, rows.span(), device);
   const Work work{"a memset", nullptr, [=] {
                     CheckRange("a memset", rows.begin, rows.span(), device);
+                    Note(rows, Access::kWrite);
                     for (size_t i = 0; i < rows.height; ++i) {
                       std::memset(rows.row(i), value, rows.width);
                     }

@@ -1,10 +1,10 @@
 #include <cublas_v2.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "cuda_emulator/api/call.h"
 #include "cuda_emulator/api/streams.h"
+#include "cuda_emulator/core/accesses.h"
 #include "cuda_emulator/core/gemm.h"
 #include "cuda_emulator/core/memory.h"
 #include "cuda_emulator/core/settings.h"
@@ -60,12 +60,23 @@ void CheckOperand(const char* what, const Operand& operand, int device) {
   }
 }
 
+void Note(const char* what, const Operand& operand, Access access, bool is_input) {
+  const size_t element = operand.element_bytes();
+  for (size_t column = 0; column < operand.columns && operand.rows > 0; ++column) {
+    const auto* begin =
+        static_cast<const std::byte*>(operand.data) + column * operand.leading * element;
+    if (is_input) CheckInitialized(what, begin, operand.rows * element, element);
+    NoteAccess(begin, operand.rows * element, access);
+  }
+}
+
 // The host's scalar is read during the call, and the device's when the product runs.
 std::function<float()> Scalar(const Blas& blas, const void* pointer, int device) {
   const auto* scalar = static_cast<const float*>(pointer);
   if (blas.pointers == CUBLAS_POINTER_MODE_HOST) return [value = *scalar] { return value; };
   return [=] {
     CheckRange("a GEMM's alpha or beta", scalar, sizeof *scalar, device);
+    NoteAccess(scalar, sizeof *scalar, Access::kRead);
     return *scalar;
   };
 }
@@ -92,6 +103,11 @@ cublasStatus_t Multiply(const Blas& blas, const void* alpha, const Operand& a, c
   const Work work{"a GEMM", nullptr,
                   [=, alpha = Scalar(blas, alpha, device), beta = Scalar(blas, beta, device)] {
                     check();
+                    Note("a GEMM's A", a, Access::kRead, true);
+                    Note("a GEMM's B", b, Access::kRead, true);
+                    timeline.BeginBlock();  // So that an overlap shows as a race.
+                    Note("a GEMM's C", c, Access::kWrite, beta() != 0);
+                    if (blas.workspace_bytes != 0) NoteAccess(blas.workspace, 1, Access::kWrite);
                     Gemm(alpha(), a, b, beta(), c);
                   }};
   const cudaError_t status = Submit(

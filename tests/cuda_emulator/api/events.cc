@@ -121,6 +121,8 @@ cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) 
       if (!event->timed || event->time == nullptr) return cudaErrorInvalidResourceHandle;
     }
     if (!first.point.reached() || !last.point.reached()) return cudaErrorNotReady;
+    first.point.Await();
+    last.point.Await();
     *ms = static_cast<float>((*last.time - *first.time).count());
     return cudaSuccess;
   });

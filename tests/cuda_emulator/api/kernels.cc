@@ -35,7 +35,8 @@ cudaError_t CudaEmulatorLaunch(const cudaLaunchConfig_t* config, BoundKernel ker
         threads.x * threads.y * threads.z > kMostBlockThreads) {
       return cudaErrorInvalidConfiguration;
     }
-    if (kernel.argument_bytes > kMostArgumentBytes) return cudaErrorInvalidValue;
+    if (kernel.closure_bytes - sizeof kernel.address > kMostArgumentBytes)
+      return cudaErrorInvalidValue;
     if (config->dynamicSmemBytes != 0 || config->numAttrs != 0) {
       Fault("dynamic shared memory and launch attributes are not emulated");
     }

@@ -27,9 +27,9 @@ Stream& StreamOf(cudaStream_t handle) {
   return *streams[handle];
 }
 
-void HostWaitsFor(Point point) {
+void HostWaitsFor(const Point& point) {
   ++counts().host_syncs;
-  point.Reach();
+  point.Await();
 }
 
 void HostWaitsForDevice() {
@@ -37,13 +37,13 @@ void HostWaitsForDevice() {
   Stream::FinishDevice(current_device());
 }
 
-cudaError_t Poll(Point point) {
+cudaError_t Poll(const Point& point) {
   if (!point.reached() && polled[point.stream] < point.count) {
     // What an earlier query asked about is done by now.
     Point{point.stream, std::exchange(polled[point.stream], point.count)}.Reach();
     return cudaErrorNotReady;
   }
-  point.Reach();
+  point.Await();
   return cudaSuccess;
 }
 
@@ -73,6 +73,7 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* leastPriority, int* greatestPr
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return Call(__func__, [&] {
     if (CaptureOf(StreamOf(stream)) != 0) Fault("a stream was destroyed while it was captured");
+    if (stream != nullptr) streams[stream]->Retire();
     return streams.Destroy(stream);
   });
 }

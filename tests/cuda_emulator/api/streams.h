@@ -33,10 +33,10 @@ cudaError_t CheckNoCaptureOnDevice();
 cudaError_t CheckCaptureMode();
 
 // Blocks the host, and counts that.
-void HostWaitsFor(Point point);
+void HostWaitsFor(const Point& point);
 void HostWaitsForDevice();
 
 // For a query. Work that is asked about a second time gets done, or polling would never end.
-cudaError_t Poll(Point point);
+cudaError_t Poll(const Point& point);
 
 }  // namespace peertrain::emulator

@@ -2,38 +2,19 @@
 
 #include <sys/mman.h>
 
-#include <cstdint>
-
 #include "cuda_emulator/core/fault.h"
+#include "cuda_emulator/core/memory.h"
 
 namespace peertrain::emulator {
-namespace {
 
-constexpr size_t kMostFibers = 1024;
-constexpr size_t kStackBytes = 192 << 10;
-constexpr size_t kSlotBytes = 256 << 10;  // The rest is a guard.
+std::byte* const Fiber::stacks_ = ReserveAddresses(kMostFibers * kSlotBytes);
 
-std::byte* stacks = nullptr;
-size_t fibers = 0;
-
-// The lowest address of a new stack.
-std::byte* NewStack() {
-  if (stacks == nullptr) {
-    stacks = static_cast<std::byte*>(mmap(nullptr, kMostFibers * kSlotBytes, PROT_NONE,
-                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
-  }
-  std::byte* stack = stacks + ++fibers * kSlotBytes - kStackBytes;
-  if (fibers > kMostFibers || mprotect(stack, kStackBytes, PROT_READ | PROT_WRITE) != 0) {
+std::byte* Fiber::NewStack() {
+  std::byte* stack = stacks_ + ++count_ * kSlotBytes - kStackBytes;
+  if (count_ > kMostFibers || mprotect(stack, kStackBytes, PROT_READ | PROT_WRITE) != 0) {
     Fault("the host has no memory for a thread's stack");
   }
   return stack;
-}
-
-}  // namespace
-
-bool Fiber::IsOnAnyStack(const void* address) {
-  return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(stacks) <
-         fibers * kSlotBytes;
 }
 
 #if defined(__x86_64__)
@@ -60,7 +41,8 @@ SwitchStacks:
 
 Fiber::Fiber(void (*main)()) {
   // Stacks that all began at one offset in a page would compete for the same cache lines.
-  std::byte* top = NewStack() + kStackBytes - fibers % 64 * 448;
+  std::byte* top = NewStack() + kStackBytes;
+  top -= count_ % 64 * 448;
   // What SwitchStacks pops: six registers and `main`, which finds a return address of 0 above.
   void** frame = reinterpret_cast<void**>(top) - 8;
   frame[6] = reinterpret_cast<void*>(main);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #if !defined(__x86_64__)
 #include <ucontext.h>
@@ -21,9 +22,21 @@ class Fiber {
   // This must be the fiber that is running.
   void SwitchTo(Fiber& next);
 
-  static bool IsOnAnyStack(const void* address);
+  static bool IsOnAnyStack(const void* address) {
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(stacks_) <
+           kMostFibers * kSlotBytes;
+  }
 
  private:
+  static constexpr size_t kMostFibers = 1024;
+  static constexpr size_t kStackBytes = 192 << 10;
+  static constexpr size_t kSlotBytes = 256 << 10;  // The rest is a guard.
+
+  // Its lowest address.
+  static std::byte* NewStack();
+
+  static std::byte* const stacks_;
+  static inline size_t count_ = 0;
 #if defined(__x86_64__)
   void* stack_pointer_ = nullptr;
 #else

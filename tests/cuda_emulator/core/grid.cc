@@ -5,9 +5,11 @@
 #include <random>
 #include <vector>
 
+#include "cuda_emulator/core/accesses.h"
 #include "cuda_emulator/core/fault.h"
 #include "cuda_emulator/core/fiber.h"
 #include "cuda_emulator/core/settings.h"
+#include "cuda_emulator/core/timeline.h"
 
 peertrain::emulator::Place cuda_emulator_place;
 
@@ -35,8 +37,6 @@ std::string Coordinates(uint3 index) {
   return Text("(", index.x, ", ", index.y, ", ", index.z, ")");
 }
 
-thread_local bool runs_kernel = false;
-
 // A fiber runs one thread after another until one of them has to wait; only then is another needed.
 // Woken threads come before new ones, so each warp gets as far ahead of the others as it can.
 class Scheduler {
@@ -44,6 +44,7 @@ class Scheduler {
   void RunGrid(const BoundKernel& kernel, dim3 blocks, dim3 threads) {
     if (launches_++ == 0) random_.seed(settings().seed + static_cast<int>(settings().order) + 1);
     kernel_ = &kernel;
+    ExpectAccesses(kernel.address);
     size_ = threads.x * threads.y * threads.z;
     for (int i = 0; i < size_; ++i) threads_[i] = {.index = Unflatten(i, threads), .number = i};
     cuda_emulator_place.grid_size = blocks;
@@ -52,12 +53,10 @@ class Scheduler {
     const uint64_t count = uint64_t{blocks.x} * blocks.y * blocks.z;
     const uint64_t first = random_() % count;
     const uint64_t step = FlipCoin() ? 1 : count - 1;
-    runs_kernel = true;
     for (uint64_t i = 0, block = first; i < count; ++i, block = (block + step) % count) {
       cuda_emulator_place.block = Unflatten(block, blocks);
       RunBlock();
     }
-    runs_kernel = false;
   }
 
   void SyncThreads(int line) {
@@ -68,6 +67,7 @@ class Scheduler {
     barrier_line_ = line;
     if (++at_barrier_ == size_) {
       at_barrier_ = 0;
+      timeline.PassBarrier();
       backwards_ = FlipCoin();
       for (int i = 0; i < size_; ++i) ready_.push_back(&threads_[backwards_ ? i : size_ - 1 - i]);
     }
@@ -93,9 +93,9 @@ class Scheduler {
   }
 
   std::string Describe() const {
-    const std::string thread = running_ ? "thread " + Coordinates(running_->index) + " of " : "";
-    return Text("  in ", thread, "block ", Coordinates(cuda_emulator_place.block), " of ",
-                DescribeCode(kernel_->address), "\n");
+    return Text("  in thread ", Coordinates(running_->index), " of block ",
+                Coordinates(cuda_emulator_place.block), " of ", DescribeCode(kernel_->address),
+                "\n");
   }
 
   [[noreturn]] void RunThreads() {
@@ -118,16 +118,16 @@ class Scheduler {
   bool FlipCoin() { return (random_() >> 8 & 1) != 0; }
 
   void RunBlock() {
+    timeline.BeginBlock();
     started_ = ended_ = 0;
     starts_backwards_ = backwards_ = FlipCoin();
     Leave(host_);
-    running_ = nullptr;
-    if (ended_ < size_) ReportDeadlock();
   }
 
   void Enter(Thread& thread) {
     running_ = &thread;
     cuda_emulator_place.thread = thread.index;
+    timeline.EnterThread(thread.number);
   }
 
   void Leave(Fiber& fiber) {
@@ -135,8 +135,11 @@ class Scheduler {
       Enter(*ready_.back());
       ready_.pop_back();
       fiber.SwitchTo(*running_->fiber);
+    } else if (started_ < size_) {
+      fiber.SwitchTo(IdleFiber());
     } else {
-      fiber.SwitchTo(started_ < size_ ? IdleFiber() : host_);
+      if (ended_ < size_) ReportDeadlock();
+      fiber.SwitchTo(host_);
     }
   }
 
@@ -150,6 +153,8 @@ class Scheduler {
       if (lanes[lane].call != call || lanes[lane].mask != mask) return false;
       ballot |= static_cast<unsigned>(lanes[lane].value & 1) << lane;
     }
+    // CUDA does not promise that a shuffle or a vote puts accesses to memory in order.
+    if (call == WarpCall::kSync) timeline.PassWarpBarrier(lanes->number / kWarpLanes);
     backwards_ = !backwards_;
     for (int i = 0; i < kWarpLanes; ++i) {
       const int lane = backwards_ ? i : kWarpLanes - 1 - i;
@@ -210,7 +215,9 @@ void RunGrid(const BoundKernel& kernel, dim3 blocks, dim3 threads) {
   scheduler.RunGrid(kernel, blocks, threads);
 }
 
-std::string DescribeRunningThread() { return runs_kernel ? scheduler.Describe() : ""; }
+std::string DescribeRunningThread() {
+  return Fiber::IsOnAnyStack(__builtin_frame_address(0)) ? scheduler.Describe() : "";
+}
 
 extern "C" void CudaEmulatorSyncThreads(int line) { scheduler.SyncThreads(line); }
 

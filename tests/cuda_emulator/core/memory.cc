@@ -5,96 +5,98 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstdlib>
 #include <cstring>
-#include <map>
 #include <set>
+#include <utility>
 
 #include "cuda_emulator/core/fault.h"
 #include "cuda_emulator/core/protection.h"
 #include "cuda_emulator/core/settings.h"
+#include "cuda_emulator/core/timeline.h"
 
 namespace peertrain::emulator {
 namespace {
 
 constexpr size_t kAddressBytes = size_t{1} << 38;
-constexpr size_t kGuardBytes = 64 << 10;
+constexpr size_t kGuardBytes = AddressMap::kStretchBytes;
 constexpr size_t kAlignment = 256;
-// A NaN as bf16, float or double, and an index that is far too large.
-constexpr uint16_t kPoison = 0x7ff5;
 constexpr std::byte kCanary{0xff};
+
+std::set<const Allocation*>& live = *new std::set<const Allocation*>;
+std::array<size_t, kMostDevices> used_bytes{};
 
 size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
-struct Heap {
-  std::byte* addresses = nullptr;
-  size_t used_addresses = 0;
-  // By the start of the guard before them.
-  std::map<const std::byte*, Allocation> allocations;
-  std::set<const Allocation*> live;
-  std::array<size_t, kMostDevices> used_bytes{};
-};
-Heap& heap = *new Heap;
+// Large ones cost memory only where they are touched.
+template <typename T>
+T* NewZeros(size_t count) {
+  void* zeros = std::calloc(count, sizeof(T[1]));
+  if (zeros == nullptr) Fault("the host has no memory to keep track of device memory");
+  return static_cast<T*>(zeros);
+}
 
-void CheckCanaries(const Allocation& allocation) {
-  const auto check = [](const std::byte* begin, const std::byte* end) {
-    const std::byte* hit = std::find_if(begin, end, [](std::byte b) { return b != kCanary; });
-    if (hit != end) Fault("out of bounds: something was written ", DescribeAddress(hit));
-  };
-  check(std::max(allocation.pages, allocation.begin - kAlignment), allocation.begin);
-  check(allocation.begin + allocation.bytes, allocation.pages + allocation.page_bytes);
+void CheckCanaries(const std::byte* begin, const std::byte* end) {
+  if (begin == end || (*begin == kCanary && std::memcmp(begin, begin + 1, end - begin - 1) == 0))
+    return;
+  const std::byte* hit = std::find_if(begin, end, [](std::byte b) { return b != kCanary; });
+  Fault("out of bounds: ", timeline.work().Describe(), " wrote ", DescribeAddress(hit));
 }
 
 }  // namespace
 
+AddressMap address_map;
+
+std::byte* ReserveAddresses(size_t bytes) {
+  void* begin = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (begin == MAP_FAILED) Fault("the host refuses to reserve ", bytes, " bytes of addresses");
+  return static_cast<std::byte*>(begin);
+}
+
 void* Allocate(int device, size_t bytes) {
   if (bytes > (device == kHost ? kAddressBytes : FreeBytes(device))) return nullptr;
-  if (heap.addresses == nullptr) {
-    void* addresses =
-        mmap(nullptr, kAddressBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (addresses == MAP_FAILED) Fault("the host refuses to reserve addresses for device memory");
-    heap.addresses = static_cast<std::byte*>(addresses);
+  if (address_map.begin == nullptr) {
+    address_map.begin = ReserveAddresses(kAddressBytes);
+    address_map.owners = NewZeros<Allocation*>(kAddressBytes / kGuardBytes);
   }
   const size_t padded = RoundUp(bytes, kAlignment);
   const size_t page_bytes = RoundUp(padded, getpagesize());
-  const size_t span = page_bytes + 2 * kGuardBytes;
-  if (span > kAddressBytes - heap.used_addresses) return nullptr;
-  std::byte* guard = heap.addresses + heap.used_addresses;
-  std::byte* pages = guard + kGuardBytes;
+  const size_t span = RoundUp(page_bytes, kGuardBytes) + 2 * kGuardBytes;
+  if (span > kAddressBytes - address_map.used_bytes) return nullptr;
+  std::byte* pages = address_map.begin + address_map.used_bytes + kGuardBytes;
   if (mprotect(pages, page_bytes, PROT_READ | PROT_WRITE) != 0) return nullptr;
-  heap.used_addresses += span;
 
   std::byte* begin = pages + page_bytes - padded;
   std::fill(pages, begin, kCanary);
-  std::fill_n(reinterpret_cast<uint16_t*>(begin), padded / 2, kPoison);
+  std::fill_n(reinterpret_cast<uint16_t*>(begin), padded / 2, std::bit_cast<uint16_t>(kPoison));
   std::fill(begin + bytes, begin + padded, kCanary);
-  const Allocation& allocation =
-      heap.allocations[guard] = {begin, bytes, pages, page_bytes, device};
-  heap.live.insert(&allocation);
-  if (device != kHost) heap.used_bytes[device] += padded;
-  Protect(allocation);
+  auto* allocation = new Allocation{begin, bytes, pages, page_bytes, device};
+  allocation->words = NewZeros<Word>(padded / 4);
+  std::fill_n(address_map.owners + address_map.used_bytes / kGuardBytes, span / kGuardBytes,
+              allocation);
+  address_map.used_bytes += span;
+  live.insert(allocation);
+  if (device != kHost) used_bytes[device] += padded;
+  Protect(*allocation);
   return begin;
 }
 
-void Free(const Allocation& allocation) {
-  if (allocation.device != kHost) {
-    heap.used_bytes[allocation.device] -= RoundUp(allocation.bytes, kAlignment);
-  }
+void Free(void* memory) {
+  auto& allocation = const_cast<Allocation&>(*FindAllocation(memory));
+  if (allocation.device != kHost)
+    used_bytes[allocation.device] -= RoundUp(allocation.bytes, kAlignment);
   if (mmap(allocation.pages, allocation.page_bytes, PROT_NONE,
            MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED) {
     Fault("the host refuses to take memory back");
   }
-  heap.live.erase(&allocation);
-  heap.allocations[allocation.pages - kGuardBytes].freed = true;
+  std::free(std::exchange(allocation.words, nullptr));
+  allocation.freed = true;
+  live.erase(&allocation);
 }
 
 size_t FreeBytes(int device) {
-  return settings().memory_bytes - std::min(settings().memory_bytes, heap.used_bytes[device]);
-}
-
-const Allocation* FindAllocation(const void* address) {
-  const auto* byte = static_cast<const std::byte*>(address);
-  if (byte < heap.addresses || byte >= heap.addresses + heap.used_addresses) return nullptr;
-  return &std::prev(heap.allocations.upper_bound(byte))->second;
+  return settings().memory_bytes - std::min(settings().memory_bytes, used_bytes[device]);
 }
 
 std::string DescribeAddress(const void* address) {
@@ -126,8 +128,11 @@ const Allocation& CheckRange(const char* what, const void* begin, size_t bytes, 
 }
 
 void CheckCanaries(int device) {
-  for (const Allocation* allocation : heap.live) {
-    if (allocation->device == device && IsOpen(*allocation)) CheckCanaries(*allocation);
+  for (const Allocation* allocation : live) {
+    if (allocation->device != device || !IsOpen(*allocation)) continue;
+    CheckCanaries(std::max(allocation->pages, allocation->begin - kAlignment), allocation->begin);
+    CheckCanaries(allocation->begin + allocation->bytes,
+                  allocation->pages + allocation->page_bytes);
   }
 }
 

@@ -93,6 +93,8 @@ bool IsOpen(const Allocation& allocation) {
   return KeyOf(allocation.device) >= 0 || std::count(opened.begin(), opened.end(), &allocation) > 0;
 }
 
+int ActingDevice() { return acting_device; }
+
 DeviceAccess::DeviceAccess(int device) {
   InstallHandler();
   acting_device = device;

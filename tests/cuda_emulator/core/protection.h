@@ -11,6 +11,9 @@ namespace peertrain::emulator {
 void Protect(const Allocation& allocation);
 bool IsOpen(const Allocation& allocation);
 
+// The device whose work this thread is doing, or kHost.
+int ActingDevice();
+
 // While it lasts, this thread is the device. There is one at a time in a process.
 class DeviceAccess {
  public:

@@ -80,6 +80,7 @@ Settings ReadSettings() {
   settings.driver_version =
       NumberOr("CUDA_EMULATOR_DRIVER", std::max(13000, CUDART_VERSION), 99999);
   settings.counts_folder = Variable("CUDA_EMULATOR_COUNTS");
+  settings.checks_accesses = NumberOr("CUDA_EMULATOR_CHECK_ACCESSES", 1, 1) == 1;
   settings.protection_keys = NumberOr("CUDA_EMULATOR_PROTECTION_KEYS", 1, 1) == 1;
 
   if (const std::string order = Variable("CUDA_EMULATOR_ORDER"); order == "eager") {

@@ -32,6 +32,7 @@ struct Settings {
   // The function that is made to fail, and at which of its calls.
   std::string failing_function;
   int64_t failing_call = 1;
+  bool checks_accesses = true;
   bool protection_keys = true;
 };
 

@@ -12,6 +12,7 @@ namespace peertrain::emulator {
 namespace {
 
 std::vector<Stream*>& streams = *new std::vector<Stream*>;
+VectorClock& known_to_host = *new VectorClock;
 std::array<std::chrono::nanoseconds, kMostDevices> busy_times{};
 
 void Run(const Work& work, int device) {
@@ -23,7 +24,7 @@ void Run(const Work& work, int device) {
   const auto start = std::chrono::steady_clock::now();
   work.run();
   busy_times[device] += std::chrono::steady_clock::now() - start;
-  if (work.code != nullptr) CheckCanaries(device);
+  if (work.kernel != nullptr) CheckCanaries(device);
   std::fesetenv(&host_arithmetic);
 }
 
@@ -37,8 +38,20 @@ void Point::Reach() const {
   while (!reached()) stream->RunNext();
 }
 
+void Point::Await() const {
+  Reach();
+  if (done != nullptr) known_to_host.Raise(*done);
+}
+
 Stream& Stream::Create(int device, Kind kind) {
-  return *streams.emplace_back(new Stream(device, kind));
+  for (Stream* stream : streams) {
+    if (stream->retired_ && stream->device_ == device && stream->kind_ == kind &&
+        known_to_host[stream->number_] == stream->Last().count) {
+      stream->retired_ = false;
+      return *stream;
+    }
+  }
+  return *streams.emplace_back(new Stream(streams.size(), device, kind));
 }
 
 Stream& Stream::Legacy(int device) {
@@ -49,11 +62,11 @@ Stream& Stream::Legacy(int device) {
 
 void Stream::FinishDevice(int device) {
   for (auto stream = streams.rbegin(); stream != streams.rend(); ++stream) {
-    if ((*stream)->device_ == device) (*stream)->Last().Reach();
+    if ((*stream)->device_ == device) (*stream)->Last().Await();
   }
 }
 
-void Stream::Add(Work work, Point after) {
+void Stream::Add(Work work, const Point& after) {
   Entry entry{std::move(work), {}};
   if (after.stream != nullptr) entry.after.push_back(after);
   if (kind_ == Kind::kBlocking) entry.after.push_back(Legacy(device_).Last());
@@ -64,6 +77,13 @@ void Stream::Add(Work work, Point after) {
       }
     }
   }
+  auto done = std::make_shared<VectorClock>(known_to_host);
+  if (last_done_ != nullptr) done->Raise(*last_done_);
+  for (const Point& point : entry.after) {
+    if (point.done != nullptr) done->Raise(*point.done);
+  }
+  done->Raise(number_, Last().count + 1);
+  entry.done = last_done_ = std::move(done);
   queue_.push_back(std::move(entry));
   if (settings().order == Order::kEager) Last().Reach();
   if (settings().order == Order::kSeeded) RunSomeAtRandom();
@@ -77,7 +97,10 @@ Point Stream::End() {
 void Stream::RunNext() {
   const Entry& entry = queue_.front();
   for (const Point& point : entry.after) point.Reach();
-  if (entry.work.run) Run(entry.work, device_);
+  if (entry.work.run) {
+    timeline.BeginWork(number_, {entry.work.name, entry.work.kernel, done_ + 1}, *entry.done);
+    Run(entry.work, device_);
+  }
   queue_.pop_front();
   ++done_;
 }

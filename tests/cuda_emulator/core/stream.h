@@ -9,6 +9,8 @@
 #include <memory>
 #include <vector>
 
+#include "cuda_emulator/core/timeline.h"
+
 namespace peertrain::emulator {
 
 class Stream;
@@ -17,16 +19,19 @@ class Stream;
 struct Point {
   Stream* stream = nullptr;
   uint64_t count = 0;
+  // All that is done by then.
+  std::shared_ptr<const VectorClock> done;
 
   bool reached() const;
   // Runs what it depends on, and nothing else.
   void Reach() const;
+  // The same, and the host knows of it: whatever it asks for later comes after.
+  void Await() const;
 };
 
 struct Work {
   const char* name = "";
-  // Kernel that it runs, if any.
-  const void* code = nullptr;
+  const void* kernel = nullptr;
   std::function<void()> run;
 };
 
@@ -46,9 +51,11 @@ class Stream {
   int device() const { return device_; }
   Kind kind() const { return kind_; }
 
-  void Add(Work work, Point after = {});
+  void Add(Work work, const Point& after = {});
   // After all that has been added.
   Point End();
+  // Lets Create use it again, once the host has seen its work done.
+  void Retire() { retired_ = true; }
 
  private:
   friend struct Point;
@@ -56,16 +63,20 @@ class Stream {
   struct Entry {
     Work work;
     std::vector<Point> after;
+    std::shared_ptr<const VectorClock> done;
   };
 
-  Stream(int device, Kind kind) : device_(device), kind_(kind) {}
+  Stream(size_t number, int device, Kind kind) : number_(number), device_(device), kind_(kind) {}
 
-  Point Last() { return {this, done_ + queue_.size()}; }
+  Point Last() { return {this, done_ + queue_.size(), last_done_}; }
   void RunNext();
   static void RunSomeAtRandom();
 
+  const size_t number_;
   const int device_;
   const Kind kind_;
+  bool retired_ = false;
+  std::shared_ptr<const VectorClock> last_done_;
   uint64_t done_ = 0;
   std::deque<Entry> queue_;
 };

@@ -12,26 +12,25 @@ namespace peertrain::emulator {
 struct Place {
   uint3 thread;
   uint3 block;
-  dim3 block_size;
-  dim3 grid_size;
+  uint3 block_size;
+  uint3 grid_size;
 };
 
 // A kernel bound to a copy of its arguments.
 struct BoundKernel {
   const void* address;
   void* closure;
-  size_t argument_bytes;
+  size_t closure_bytes;
   void (*run)(const void* closure);
   void (*destroy)(void* closure);
 };
 
 enum class WarpCall { kSync, kShuffle, kBallot };
+enum class Access { kRead, kWrite, kAtomic };
 
 }  // namespace peertrain::emulator
 
 extern "C" {
-
-extern peertrain::emulator::Place cuda_emulator_place;
 
 // Takes over the kernel's closure.
 cudaError_t CudaEmulatorLaunch(const cudaLaunchConfig_t* config,
@@ -43,4 +42,9 @@ void CudaEmulatorSyncThreads(int line);
 // Waits for the lanes of `mask`. Returns the `value` of lane `source`, or the ballot of all values.
 uint64_t CudaEmulatorMeetWarp(peertrain::emulator::WarpCall call, unsigned mask, uint64_t value,
                               int source);
+
+// `code` is the instruction that is about to make the access, or that made the fault.
+void CudaEmulatorCheckAccess(const void* address, size_t bytes, size_t alignment,
+                             peertrain::emulator::Access access, const void* code);
+void CudaEmulatorReport(const char* fault, const void* code);
 }

@@ -20,11 +20,12 @@ template <typename... Params>
 BoundKernel Bind(void (*kernel)(Params...), std::type_identity_t<Params>... args) {
   static_assert((std::is_trivially_copyable_v<Params> && ...),
                 "CUDA copies a kernel's arguments byte by byte, and has no reference to them");
-  auto call = [=] { kernel(args...); };
+  // Reading the arguments is no access of the kernel's.
+  auto call = [=]() __attribute__((no_sanitize_thread)) { kernel(args...); };
   using Call = decltype(call);
   return {.address = reinterpret_cast<const void*>(kernel),
           .closure = new Call(call),
-          .argument_bytes = sizeof(Call) - sizeof(kernel),
+          .closure_bytes = sizeof(Call),
           .run = [](const void* closure) { (*static_cast<const Call*>(closure))(); },
           .destroy = [](void* closure) { delete static_cast<Call*>(closure); }};
 }

@@ -9,10 +9,13 @@
 
 #include "cuda_emulator/device/abi.h"
 
+// The emulator changes it, but no thread can see that happen. As a constant it is read unchecked.
+extern "C" const peertrain::emulator::Place cuda_emulator_place;
+
 static constexpr const uint3& threadIdx = cuda_emulator_place.thread;
 static constexpr const uint3& blockIdx = cuda_emulator_place.block;
-static constexpr const dim3& blockDim = cuda_emulator_place.block_size;
-static constexpr const dim3& gridDim = cuda_emulator_place.grid_size;
+static constexpr const uint3& blockDim = cuda_emulator_place.block_size;
+static constexpr const uint3& gridDim = cuda_emulator_place.grid_size;
 inline constexpr int warpSize = 32;
 
 namespace peertrain::emulator {
@@ -45,7 +48,9 @@ concept OrderedAtomicInteger = AtomicInteger<T> || std::same_as<T, long long>;
 
 // Threads change only at barriers, so no other comes between the read and the write.
 template <typename T, typename Change>
-T Atomically(T* address, Change change) {
+[[gnu::noinline]] T Atomically(T* address, Change change) {
+  CudaEmulatorCheckAccess(address, sizeof(T), sizeof(T), Access::kAtomic,
+                          __builtin_return_address(0));
   const T old = __atomic_load_n(address, __ATOMIC_RELAXED);
   __atomic_store_n(address, change(old), __ATOMIC_RELAXED);
   return old;
