@@ -77,6 +77,7 @@ def test_any_number_of_workers_gives_the_same_model(job):
         ("--training.seed", 1),
         ("--training.dropout", 0.3),
         ("--training.accumulate_gradient", 3),
+        ("--micro-batch", 100),
         ("--training.batcher.size", 100),
         ("--training.optimizer.learn_rate", "[0.002, 0.001]"),
         ("--training.optimizer.beta1", 0.5),

@@ -91,10 +91,12 @@ def test_labels_cannot_steer_the_terminal(job, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "text"),
     [
-        (["-g", 0], "lacks GPU"),
-        (["--gpus", "0,1"], "lacks GPU"),
+        (["-g", 0], "GPU"),
+        (["--gpus", "0,1"], "GPU"),
         (["--mode", "async"], "lacks --mode async"),
-        (["--precision", "bf16"], "lacks --precision bf16"),
+        (["--precision", "bf16"], "--precision bf16 needs a GPU"),
+        (["--precision", "fp8"], "use fp32, tf32 or bf16"),
+        (["--micro-batch", 0], "--micro-batch"),
         (["--resume"], "lacks --resume"),
         (["--workers", 0], "--workers"),
         (["--batches-per-update", "many"], "--batches-per-update"),
