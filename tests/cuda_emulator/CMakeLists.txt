@@ -1,6 +1,6 @@
 # The emulator, and the CUDA modules built again for it. Nothing here is installed.
 
-# peertrain_emulated_test(TARGET)
+# peertrain_emulated_test(TARGET [argument...])
 # Runs a test program again on two emulated GPUs, as TARGET.emulated.lazy and TARGET.emulated.seeded.
 function(peertrain_emulated_test target)
   if(NOT PEERTRAIN_HAVE_CUDA)
@@ -89,3 +89,5 @@ foreach(module IN LISTS modules)
                         CXX_VISIBILITY_PRESET hidden)
   add_dependencies(cuda_emulator_modules ${module}_emulated)
 endforeach()
+
+add_subdirectory(tests)

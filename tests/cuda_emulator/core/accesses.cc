@@ -36,8 +36,8 @@ auto& shared_words = *new std::vector<Word>;
 template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void Report(const char* kind, Touch touch, Parts... parts) {
   constexpr const char* kNames[] = {"a read", "a write", "an atomic update"};
-  Fault(kind, ": ", kNames[static_cast<int>(touch.access)], " of ", touch.bytes, " bytes ",
-        kernel.image.shared.Has(touch.begin) ? "of shared memory" : DescribeAddress(touch.begin),
+  Fault(kind, ": ", kNames[static_cast<int>(touch.access)], " of ", touch.bytes, " bytes, ",
+        kernel.image.shared.Has(touch.begin) ? "in shared memory" : DescribeAddress(touch.begin),
         parts..., "\n  ",
         touch.code ? "at " + DescribeCode(touch.code) : Text("by ", timeline.work().name));
 }
@@ -45,15 +45,15 @@ template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void ReportRace(Touch touch, Stamp earlier,
                                                        const char* what) {
   if (earlier.time() < timeline.work().first_time) {
-    Report("missing stream wait", touch, " races with a ", what, " in another stream, by ",
+    Report("missing stream wait", touch, ", races with a ", what, " in another stream, by ",
            timeline.FindRival(earlier.time())->Describe());
   }
-  if (touch.code == nullptr) Report("overlap", touch, " lands on an input of the same call");
+  if (touch.code == nullptr) Report("overlap", touch, ", lands on an input of the same call");
   if (earlier.time() < timeline.block_time()) {
-    Report("race between blocks", touch, " races with another block's ", what);
+    Report("race between blocks", touch, ", races with another block's ", what);
   }
   const bool same_warp = earlier.thread() / kWarpLanes == timeline.thread() / kWarpLanes;
-  Report("missing barrier", touch, " races with a ", what, " by thread ", earlier.thread(),
+  Report("missing barrier", touch, ", races with a ", what, " by thread ", earlier.thread(),
          ", with no ", same_warp ? "__syncwarp or " : "", "__syncthreads between them");
 }
 
