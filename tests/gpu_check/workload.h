@@ -15,7 +15,7 @@ struct Workload {
   int docs;
   // Batches of one doc, over which the loss must fall.
   int learning_batches;
-  // As a share of the first batch's loss. Learning only that most words are O leaves about 0.2.
+  // As a share of the first batch's loss. Learning only that most words are O leaves about 0.3.
   double most_loss_left;
   // The words in each size of batch whose speed is measured. Each is a number of whole docs.
   std::vector<int> batch_words;

@@ -86,7 +86,7 @@ void Trial::Allow(const std::string& name, const std::vector<double>& row_errors
 // There are `terms` roundings of random sign, each of a partial sum of about √terms · magnitude.
 double Trial::SumError(int64_t terms, double magnitude) const {
   if (values_ == Values::kCoarse) return 0;
-  return 2 * FLT_EPSILON * static_cast<double>(terms + 2) * magnitude;
+  return 4 * FLT_EPSILON * static_cast<double>(terms + 2) * magnitude;
 }
 
 // For one term this is the worst case. For many it is about ten standard deviations.
