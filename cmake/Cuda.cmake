@@ -74,8 +74,11 @@ endif()
 # Gives programs that link the target a run path to the modules, in the build and once installed.
 function(peertrain_finds_modules target)
   if(PEERTRAIN_HAVE_CUDA)
+    # Those in bin/ find them anyway. They are also installed, and CMake would end their run path
+    # with an empty entry, which means the working folder.
+    set(in_bin $<STREQUAL:$<TARGET_PROPERTY:RUNTIME_OUTPUT_DIRECTORY>,${PROJECT_BINARY_DIR}/bin>)
     target_link_directories(${target} INTERFACE
-                            $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/lib/peertrain>)
+      $<BUILD_INTERFACE:$<$<NOT:${in_bin}>:${PROJECT_BINARY_DIR}/lib/peertrain>>)
     # An option, since CMake would take a link folder off the run path when users install.
     target_link_options(${target} INTERFACE
                         "$<INSTALL_INTERFACE:LINKER:-rpath,$<INSTALL_PREFIX>/lib/peertrain>")
@@ -107,7 +110,7 @@ function(peertrain_cuda_module name)
   set_target_properties(${name} PROPERTIES
     CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/peertrain
-    INSTALL_RPATH_USE_LINK_PATH ON)
+    INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${name} DESTINATION lib/peertrain)
   set_property(GLOBAL APPEND PROPERTY PEERTRAIN_CUDA_MODULES ${name})
 endfunction()

@@ -57,9 +57,7 @@ class Tidy:
     def key(self, source: Path) -> str | None:
         """Covers the tool, its settings, the flags and every included file, but not the place of
         the checkout. None when they cannot be listed."""
-        entry = self.entries.get(source)
-        if entry is None:
-            return None
+        entry = self.entries[source]
         command = shlex.split(entry["command"])
         output = command.index("-o")
         del command[output : output + 2]
@@ -100,14 +98,15 @@ def tidy_passes(build: Path) -> bool:
     # Catch2's own main function is all that this file holds.
     files = [path for path in sources(".cc", ".cu") if path.name != "catch2_main.cc"]
     tidy = Tidy(build)
-    if not tidy.has_cuda:
-        for path in files:
-            if path not in tidy.entries:
-                print(f"{path.relative_to(ROOT)} SKIPPED: this build has no CUDA toolkit")
-        files = [path for path in files if path in tidy.entries]
+    unbuilt = [path for path in files if path not in tidy.entries]
+    verdict = (
+        "FAILED: no target compiles it" if tidy.has_cuda else "SKIPPED: needs the CUDA toolkit"
+    )
+    for path in unbuilt:
+        print(path.relative_to(ROOT), verdict, flush=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(tidy.passes, files))
-    return all(results)
+        results = list(pool.map(tidy.passes, [path for path in files if path in tidy.entries]))
+    return all(results) and not (unbuilt and tidy.has_cuda)
 
 
 def main() -> int:

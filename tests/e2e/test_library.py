@@ -66,17 +66,19 @@ def test_the_example_builds_against_the_installed_package(installed):
     assert loss_and_hash(output)[0] < 0.2
 
 
-def test_the_cuda_example_builds_with_nvcc_and_finds_the_installed_module(installed, emulator):
+def test_the_cuda_example_builds_with_nvcc_and_finds_the_installed_module(
+    installed, emulator, tmp_path
+):
     example = installed / "build/cuda_softmax_regression"
     without_gpu = attempt(example)
     assert without_gpu.returncode == 2
     assert without_gpu.stderr.startswith("error: this program needs a GPU, but ")
 
-    # The emulated driver shows a GPU, so the real module is loaded, and cannot use it.
-    env = emulator | {"PEERTRAIN_MODULE_PATH": "", "LD_DEBUG": "files"}
+    # The emulated driver alone shows a GPU, so the real module is loaded, and cannot use it.
+    (tmp_path / "libcuda.so.1").symlink_to(Path(emulator["PEERTRAIN_MODULE_PATH"], "libcuda.so.1"))
+    env = {"LD_LIBRARY_PATH": str(tmp_path), "PEERTRAIN_MODULE_PATH": "", "LD_DEBUG": "files"}
+    module = installed / "prefix/lib/peertrain/libpeertrain_cuda.so"
     for program in ([example], [installed / "prefix/bin/peertrain-launch", "--workers", 1]):
-        traced = attempt(*program, env=env)
-        assert (
-            f"calling init: {installed}/prefix/lib/peertrain/libpeertrain_cuda.so" in traced.stderr
-        )
+        traced = attempt(*program, env=emulator | env)
+        assert f"calling init: {module}" in traced.stderr
         assert "error: cannot use gpu 0" in traced.stderr
