@@ -109,7 +109,7 @@ void ExplainAbsence(GpuSurvey& survey) {
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
     survey.problem =
         absl::StrCat("CUDA_VISIBLE_DEVICES=\"", absl::Utf8SafeCEscape(visible), "\" leaves no GPU");
-    survey.mend = "unset it, or set it to ids or UUIDs that nvidia-smi -L lists";
+    survey.mend = "unset the variable, or set it to ids or UUIDs that nvidia-smi -L lists";
   } else {
     survey.problem = "the NVIDIA driver finds no GPU";
     survey.mend = "see what nvidia-smi says; a container must be started with access to the GPUs";
@@ -124,7 +124,7 @@ GpuSurvey SurveyGpus() {
   if (library == nullptr) {
     return {.problem = "no NVIDIA driver was found",
             .mend =
-                "install one, which provides libcuda.so.1; a container must be started with "
+                "install the driver, which provides libcuda.so.1; a container must be started with "
                 "access to the GPUs"};
   }
   Driver driver(library);

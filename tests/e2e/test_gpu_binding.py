@@ -3,11 +3,11 @@
 import json
 import os
 import re
+import shutil
 import subprocess
-import sys
 
 import pytest
-from launch_support import PATIENCE
+from launch_support import PATIENCE, Launcher
 
 CPU_HINT = "; or choose the CPU with --gpus none"
 
@@ -185,16 +185,29 @@ def test_a_cpu_worker_loads_no_module_and_no_cublas(
 
 
 @pytest.mark.parametrize(
-    ("options", "bound"), [("", False), ("--gpus 0,1", False), ("--gpus none", True)]
+    ("arguments", "bound"),
+    [
+        ("x.cfg", False),
+        ("--gpus 0,1 x.cfg", False),
+        ("x.cfg --gpu-id 0", False),
+        ("--gpus none x.cfg", True),
+        ("x.cfg --gpu-id -1", True),
+        ("x.cfg --gpus=none", True),
+    ],
 )
-def test_only_cpu_workers_are_bound_to_cores(launcher, four_gpus, options, bound):
+def test_only_cpu_workers_are_bound_to_cores(bin_dir, four_gpus, tmp_path, arguments, bound):
     cores = sorted(os.sched_getaffinity(0))[:2]
     if len(cores) < 2:
         pytest.skip("needs 2 cores")
-    command = [sys.executable, "-c", "import os; print(len(os.sched_getaffinity(0)))"]
-    result = launcher.run(
-        *["-w2", *options.split(), "--", *command],
-        env=four_gpus,
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
-    )
+    (tmp_path / "x.cfg").touch()
+    trainer = tmp_path / "peertrain"
+    trainer.write_text("#!/bin/sh\nexec env -u OMP_NUM_THREADS nproc\n")
+    trainer.chmod(0o755)
+    with Launcher(shutil.copy(bin_dir / "peertrain-launch", tmp_path)) as launcher:
+        result = launcher.run(
+            *["-w2", *arguments.split()],
+            cwd=tmp_path,
+            env=four_gpus,
+            preexec_fn=lambda: os.sched_setaffinity(0, cores),
+        )
     assert sorted(result.stdout.splitlines()) == [f"[{r}] {1 if bound else 2}" for r in (0, 1)]
