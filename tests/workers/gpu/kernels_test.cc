@@ -15,7 +15,7 @@ int CheckAllPass(Device& device, const KernelCheckOptions& options) {
   int cases = 0;
   for (const KernelResult& result : results) {
     INFO(result.kernel);
-    CHECK(result.failure == "");
+    CheckNone(result.failure);
     // A real GPU rounds in other ways, so tolerances must have room to spare without one.
     if (!device.is_gpu() || emulator::ReadCounts()) CHECK(result.worst_error < 0.6);
     cases += result.cases;
@@ -35,7 +35,7 @@ TEST_CASE("A GPU's kernels pass the checks without graphs", "[gpu]") {
   const auto device = gpu->MakeLayersDevice(Precision::kFp32, false);
   const auto before = emulator::ReadCounts();
   CheckAllPass(*device, {.large = !gpu->info().emulated()});
-  CHECK(device->failure() == "");
+  CheckNone(device->failure());
   if (before) CHECK((*emulator::ReadCounts() - *before).graph_launches == 0);
 }
 
@@ -48,7 +48,7 @@ TEST_CASE("A GPU's kernels pass the checks in each precision, replayed as graphs
     const auto before = emulator::ReadCounts();
     const int cases =
         CheckAllPass(*device, {.precision = precision, .large = !gpu->info().emulated()});
-    CHECK(device->failure() == "");
+    CheckNone(device->failure());
     if (!before) continue;
     // Only the cases with no rows may have nothing to launch.
     const emulator::Counts counts = *emulator::ReadCounts() - *before;

@@ -134,7 +134,7 @@ TEST_CASE("A GPU's loss, gradients and predictions are the CPU's", "[gpu]") {
     CHECK(actual.ner().Predict(docs.refs, actual) == entities);
     if (sizes.size() > 1) CHECK_FALSE(entities[0].empty());
   }
-  CHECK(device->failure() == "");
+  CheckNone(device->failure());
 }
 
 TEST_CASE("Micro-batches add up on a GPU as on the CPU", "[gpu]") {
@@ -153,7 +153,7 @@ TEST_CASE("Micro-batches add up on a GPU as on the CPU", "[gpu]") {
   }
   CheckClose(expected.model(), expected.Take(), actual.Take(), kRounding);
   CHECK(actual.ner().TakeLoss() == 0);
-  CHECK(device->failure() == "");
+  CheckNone(device->failure());
 }
 
 TEST_CASE("TF32 and bf16 round, and still point the CPU's way", "[gpu]") {
@@ -195,7 +195,7 @@ TEST_CASE("A batch gives the same bits with graphs or without, whatever ran befo
       CHECK_FALSE((rig.Run(alike, seed) == expected));
       CHECK((rig.Run(docs, 7) == expected));
     }
-    CHECK(device->failure() == "");
+    CheckNone(device->failure());
   }
 }
 
@@ -229,7 +229,7 @@ TEST_CASE("After a rehearsal no batch allocates, and each waits once", "[gpu]") 
     const emulator::Counts counts = *emulator::ReadCounts() - start;
     CHECK(counts.device_allocations == 0);
     CHECK(counts.pinned_allocations == 0);
-    CHECK(device->failure() == "");
+    CheckNone(device->failure());
   }
 }
 

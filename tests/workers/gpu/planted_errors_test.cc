@@ -7,7 +7,7 @@
 
 #include "checks/kernel_checks.h"
 #include "nn/cpu/cpu_device.h"
-#include "support/test.h"
+#include "workers/gpu/test_gpu.h"
 
 namespace peertrain::trainer {
 namespace {
@@ -181,7 +181,7 @@ TEST_CASE("Rounding to TF32 passes when that precision was asked for") {
   FaultyDevice device(Fault::kRoundsToTf32);
   const auto results = CheckKernels(device, {.precision = Precision::kTf32, .only = "Multiply"});
   REQUIRE(results.size() == 1);
-  CHECK(results[0].failure == "");
+  CheckNone(results[0].failure);
   CHECK(results[0].worst_error > 0);
 }
 

@@ -7,6 +7,11 @@
 
 namespace peertrain::trainer {
 
+inline void CheckNone(const std::string& failure) {
+  INFO(failure);
+  CHECK(failure.empty());
+}
+
 // The first GPU, real or emulated. Without one it says so, and the test has nothing to do.
 inline std::unique_ptr<gpu_check::FirstGpu> OpenTestGpu() {
   std::string problem;
