@@ -14,7 +14,3 @@ set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
 # Only standalone/ runs it. Here it gives clang-tidy a compile command.
 add_library(gpu_probe OBJECT probe_main.cc)
 target_link_libraries(gpu_probe PRIVATE gpu_check_parts)
-
-add_executable(gpu_probe probe_main.cc)
-target_link_libraries(gpu_probe PRIVATE gpu_check_parts)
-set_target_properties(gpu_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
