@@ -114,7 +114,8 @@ class Batch {
   // The version of the parameters: the number of updates before this batch's.
   int64_t version() const { return version_; }
 
-  // Values, which hold still for the whole batch. With row_transport only named rows are valid.
+  // Values, which hold still for the whole batch. With row_transport only named rows are valid;
+  // the others may be written meanwhile, and must not be read.
   TensorView<const float> Pull(Param param);
 
   // Where to add the gradient; it starts at zero. With row_transport only named rows count.

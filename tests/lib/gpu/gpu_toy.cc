@@ -37,7 +37,7 @@ class GpuToy {
     const int64_t index = batch.index();
     for (int tensor = 0; tensor < ToyJob::kTensors; ++tensor) {
       if (!job_.Uses(index, tensor)) continue;
-      ASSIGN_OR_RETURN(const std::vector<float> values, Read(batch.Pull({tensor})));
+      ASSIGN_OR_RETURN(const std::vector<float> values, ReadValues(batch, tensor));
       // It adds to what the library gave, which must be zero where it counts.
       ASSIGN_OR_RETURN(const std::vector<float> start, Read(batch.Gradient({tensor})));
       std::copy(start.begin(), start.end(), gradients_[tensor]);
@@ -66,12 +66,27 @@ class GpuToy {
   }
 
  private:
+  absl::Status StartCopy(const float* device, int64_t count, float* host) const {
+    return StatusOfCuda(cudaMemcpyAsync(host, device, count * sizeof(float), cudaMemcpyDeviceToHost,
+                                        device_.stream()));
+  }
+
   template <typename T>
   absl::StatusOr<std::vector<float>> Read(TensorView<T> view) const {
     std::vector<float> host(view.size());
-    RETURN_IF_ERROR(
-        StatusOfCuda(cudaMemcpyAsync(host.data(), view.data(), host.size() * sizeof(float),
-                                     cudaMemcpyDeviceToHost, device_.stream())));
+    RETURN_IF_ERROR(StartCopy(view.data(), view.size(), host.data()));
+    RETURN_IF_ERROR(StatusOfCuda(cudaStreamSynchronize(device_.stream())));
+    return host;
+  }
+
+  // Of a table only the named rows, since the next batch's may be arriving in the others.
+  absl::StatusOr<std::vector<float>> ReadValues(Batch& batch, int tensor) const {
+    const TensorView<const float> view = batch.Pull({tensor});
+    if (!job_.model.params()[tensor].options.row_transport) return Read(view);
+    std::vector<float> host(view.size());
+    for (const uint32_t row : job_.Rows(batch.index())) {
+      RETURN_IF_ERROR(StartCopy(view.row(row).data(), view.cols(), &host[row * view.cols()]));
+    }
     RETURN_IF_ERROR(StatusOfCuda(cudaStreamSynchronize(device_.stream())));
     return host;
   }
