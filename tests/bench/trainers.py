@@ -64,6 +64,7 @@ def train_peertrain(job: Job, cores: list[int], shared_memory: bool = True) -> R
         command: list[str | Path] = [BIN / "peertrain-launch", "--workers", str(len(cores))]
         command += [job.config, "--output", scratch, *job.arguments()]
         env = {
+            "PEERTRAIN_GPUS": "none",
             "PEERTRAIN_PYTHON": sys.executable,
             "PEERTRAIN_SHARED_MEMORY": str(int(shared_memory)),
         }

@@ -77,11 +77,12 @@ def test_a_missing_layers_module_is_a_problem(doctor, emulator, tmp_path):
     assert "the layers' CUDA module cannot be loaded" in result.stderr
 
 
-def test_a_failed_check_fails_with_status_1(doctor, emulator):
-    env = {"CUDA_EMULATOR_ARCH": "75", "CUDA_EMULATOR_FAIL": "cudaMemcpyAsync:3"}
-    result = doctor(env=emulator | env)
+@pytest.mark.parametrize("call", ["cudaMemcpyAsync", "cublasGemmEx"])
+def test_a_failed_call_is_named_and_fails_with_status_1(doctor, emulator, call):
+    result = doctor(env=emulator | {"CUDA_EMULATOR_ARCH": "75", "CUDA_EMULATOR_FAIL": f"{call}:3"})
     assert result.returncode == 1
-    assert "cudaMemcpyAsync failed" in result.stderr
+    assert f"{call} failed" in result.stderr
+    assert result.stdout.count("PROBLEM") == 1
 
 
 def test_the_cpu_can_be_checked_alone(doctor, emulator):

@@ -45,9 +45,7 @@ class Check {
     std::vector<std::unique_ptr<TrainingRun>> runs;
     for (const Setting setting : settings_) runs.push_back(Learn(setting));
     if (!passed_) return false;
-    const bool same = runs[0]->DownloadValues() == runs[1]->DownloadValues();
-    Report("fp32, on and off", "the same parameters, bit for bit",
-           same ? "" : "graphs change the trained parameters");
+    for (const Precision precision : gpu_.precisions()) CompareGraphs(precision);
 
     std::printf("\nSpeed of that training%s\n",
                 gpu_.info().emulated() ? " (EMULATED: these figures mean nothing)" : "");
@@ -125,6 +123,24 @@ class Check {
     return run;
   }
 
+  // Which batches a worker replays depends on the worker count, so cuBLAS must give the same bits
+  // in a graph and outside, at every size.
+  void CompareGraphs(Precision precision) {
+    const std::string name = std::string(NameOf(precision)) + ", on and off";
+    std::vector<std::vector<float>> values;
+    for (const bool graphs : {false, true}) {
+      TrainingRun run(gpu_, workload_, precision, graphs);
+      for (const int words : workload_.batch_words) {
+        run.UseBatchesOf(words);
+        run.Train(3);
+      }
+      values.push_back(run.DownloadValues());
+      if (!run.failure().empty()) return Report(name, "", run.failure());
+    }
+    Report(name, "the same parameters, bit for bit, after batches of every size",
+           values[0] == values[1] ? "" : "graphs change the trained parameters");
+  }
+
   void Measure(Setting setting, TrainingRun& run) {
     for (const int words : workload_.batch_words) {
       UtilizationMeter meter(gpu_.info().uuid);
@@ -148,7 +164,6 @@ class Check {
 
   const FirstGpu& gpu_;
   const Workload& workload_;
-  // The first two differ only in graphs.
   std::vector<Setting> settings_;
   bool passed_ = true;
 };

@@ -79,6 +79,7 @@ TrainingRun::Totals TrainingRun::Train(int64_t batches, double seconds) {
     ++totals.batches;
     totals.words += layout_words_;
     LayOutNext();  // While the GPU computes.
+    ner_.UploadAhead(layout_);
     totals.loss += ner_.TakeLoss();
     if (!worker_.Step() || !std::isfinite(totals.loss)) {
       failure_ = "the loss or a gradient is not finite";

@@ -71,7 +71,7 @@ class Doctor {
         FormatBytes(HostMemoryBytes()), " of memory");
     CheckLibrary(WorkerDevice());
     CpuDevice device(TunedKernels(), UsableCores());
-    CheckLayers("cpu", device, kPrecisions[0]);
+    ReportLayers("cpu", CheckKernels(device, {.precision = Precision::kFp32}), kPrecisions[0]);
   }
 
   void ExamineGpus(const std::string& gpus) {
@@ -129,7 +129,16 @@ class Doctor {
       if (need.precision == Precision::kFp32) {
         Say("", FormatBytes(device->Rehearse([] {}).available_bytes), " of its memory are free");
       }
-      CheckLayers(gpu.name(), *device, need);
+      const std::vector<KernelResult> results =
+          CheckKernels(*device, {.precision = need.precision});
+      // After a failed call all results are wrong, through no fault of the kernels.
+      if (const std::string failure = device->failure(); !failure.empty()) {
+        return Report(absl::InternalError(absl::StrCat(
+            gpu.name(), " in ", need.name, ": ", failure,
+            "; if nvidia-smi shows no other program that has its memory, report a bug with this "
+            "whole output")));
+      }
+      ReportLayers(gpu.name(), results, need);
     }
   }
 
@@ -139,8 +148,8 @@ class Doctor {
     Say("", "the library's kernels: passed");
   }
 
-  void CheckLayers(const std::string& where, Device& device, const PrecisionNeed& need) {
-    const std::vector<KernelResult> results = CheckKernels(device, {.precision = need.precision});
+  void ReportLayers(const std::string& where, const std::vector<KernelResult>& results,
+                    const PrecisionNeed& need) {
     int cases = 0;
     int passed = 0;
     for (const KernelResult& result : results) {

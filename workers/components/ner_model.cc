@@ -65,6 +65,8 @@ struct NerModel::Parts {
   int end_param;
   int64_t tables;
 
+  // What UploadAhead sent, while the device still has it.
+  const BatchLayout* uploaded = nullptr;
   TokenRows rows;
   BatchLayout slice;
   std::vector<Place> walk_starts;
@@ -109,12 +111,14 @@ void NerModel::Parts::FindTouchedRows(BatchLayout::Table& table) {
 
 // All before the first kernel, since an upload would end a GPU's graph.
 void NerModel::Parts::Upload(const BatchLayout& layout) {
+  if (std::exchange(uploaded, nullptr) == &layout) return;
   tok2vec.Upload(layout);
   ner.Upload(layout.tokens, layout.walks);
 }
 
 void NerModel::LayOut(DocRefs docs, Random random, BatchLayout& layout) {
   Parts& p = *parts_;
+  if (p.uploaded == &layout) p.uploaded = nullptr;
   p.rows.Clear();
   layout.random = random;
   layout.walks.clear();
@@ -144,6 +148,11 @@ void NerModel::Train(const BatchLayout& layout, float dropout, ParamGradients& p
   p.ner.Backward(params, p.tok2vec.OutputGradient());
   p.tok2vec.Backward(params);
   p.device.Submit();
+}
+
+void NerModel::UploadAhead(const BatchLayout& layout) {
+  parts_->Upload(layout);
+  parts_->uploaded = &layout;
 }
 
 double NerModel::TakeLoss() { return parts_->ner.TakeLoss(); }

@@ -50,6 +50,9 @@ class NerModel {
   // Forward and backward, without waiting for the device. Adds the gradient, summed over tokens,
   // and pushes every parameter, even with no docs. Requires 0 <= dropout < 1.
   void Train(const BatchLayout& layout, float dropout, ParamGradients& params);
+  // Sends the layout for the next call of Train now, behind the kernels that are still running.
+  // It must then change only through LayOut.
+  void UploadAhead(const BatchLayout& layout);
   // Waits for the loss of the calls of Train since the last call of this. It is the loss that
   // spaCy reports, and is not finite if a score is not.
   double TakeLoss();

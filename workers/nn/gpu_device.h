@@ -13,7 +13,7 @@ struct cublasContext;
 
 namespace peertrain::trainer {
 
-// Of the operands of matrix products. Parameters, sums and everything else are always fp32.
+// Of the operands of matrix products. Parameters, results and all arithmetic besides are fp32.
 enum class Precision { kFp32, kTf32, kBf16 };
 
 struct GpuOptions {

@@ -10,9 +10,14 @@
 namespace peertrain::trainer {
 namespace {
 
-// With fewer, a layer's product has fewer tiles than a large GPU has multiprocessors.
-constexpr int64_t kSmallBatchWords = 4000;
-constexpr double kGoodBatchWords = 10000;
+struct BatchWords {
+  int64_t too_few;
+  double advised;
+};
+// With too few, a layer's product has fewer tiles than a large GPU has multiprocessors.
+constexpr BatchWords kAlone{4000, 10000};
+// With too few, a large GPU is done before a few megabytes have gone to its peers and back.
+constexpr BatchWords kWithPeers{30000, 100000};
 
 // The first batches load kernels and capture graphs.
 constexpr int64_t kWarmUpBatches = 10;
@@ -25,7 +30,8 @@ constexpr double kWantedRatio = 4;
 }  // namespace
 
 std::string GpuAdvice::Mend(double words) const {
-  const double size = std::max(words, kGoodBatchWords) / words_per_size_;
+  const double size =
+      std::max(words, (workers_ > 1 ? kWithPeers : kAlone).advised) / words_per_size_;
   const double magnitude = std::pow(10, std::max(0.0, std::floor(std::log10(size))));
   return absl::StrFormat(
       "--training.batcher.size %.0f makes batches larger (and so fewer: max_steps, "
@@ -34,10 +40,11 @@ std::string GpuAdvice::Mend(double words) const {
 }
 
 std::string GpuAdvice::AtStart(int64_t mean_batch_words) {
-  said_small_ = mean_batch_words < kSmallBatchWords;
+  said_small_ = mean_batch_words < (workers_ > 1 ? kWithPeers : kAlone).too_few;
   if (!said_small_) return "";
   return absl::StrCat("batches of about ", FormatCount(mean_batch_words, "word", "words"),
-                      " leave most of a GPU idle: ", Mend(0));
+                      " are too small to keep ",
+                      FormatCount(workers_, "worker's GPU", "workers' GPUs"), " busy: ", Mend(0));
 }
 
 std::string GpuAdvice::AfterBatch(const BatchTimes& times) {

@@ -31,8 +31,8 @@ absl::StatusOr<const LaidOutBatch*> LaidOutBatches::At(int64_t index) {
   return &batch;
 }
 
-void LaidOutBatches::Prepare(int64_t index) {
-  if (index < plan_.batches().value_or(index + 1)) At(index).IgnoreError();
+const LaidOutBatch* LaidOutBatches::Ahead(int64_t index) {
+  return index < plan_.batches().value_or(index + 1) ? At(index).value_or(nullptr) : nullptr;
 }
 
 void LaidOutBatches::ReleaseBefore(int64_t index) {

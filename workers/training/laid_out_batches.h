@@ -29,8 +29,8 @@ class LaidOutBatches {
 
   // Valid until it is released.
   absl::StatusOr<const LaidOutBatch*> At(int64_t index);
-  // Lays it out now, if the job has such a batch. At reports any error.
-  void Prepare(int64_t index);
+  // Null if the job has no such batch, or after an error, which At reports.
+  const LaidOutBatch* Ahead(int64_t index);
   void ReleaseBefore(int64_t index);
 
  private:

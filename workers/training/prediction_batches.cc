@@ -6,16 +6,18 @@ namespace peertrain::trainer {
 namespace {
 
 // Enough for GEMMs at full speed, and few enough to share a small dev set.
-constexpr int64_t kBatchWords = 1000;
+constexpr int64_t kCpuBatchWords = 1000;
+constexpr int64_t kGpuBatchWords = 10000;
 
 }  // namespace
 
-std::vector<PredictionBatch> CutForPrediction(std::span<const Doc> docs) {
+std::vector<PredictionBatch> CutForPrediction(std::span<const Doc> docs, bool on_gpu) {
+  const int64_t most_words = on_gpu ? kGpuBatchWords : kCpuBatchWords;
   std::vector<PredictionBatch> batches;
   for (size_t place = 0; place < docs.size(); ++place) {
     const int64_t words = std::ssize(docs[place].words);
     if (words == 0) continue;
-    if (batches.empty() || batches.back().words + words > kBatchWords) batches.emplace_back();
+    if (batches.empty() || batches.back().words + words > most_words) batches.emplace_back();
     batches.back().docs.push_back(&docs[place]);
     batches.back().places.push_back(place);
     batches.back().words += words;

@@ -55,9 +55,12 @@ int64_t CountParameters(const Model& model) {
   return count;
 }
 
-// What the library holds at least: the values, their gradient and its shard of Adam's state.
-int64_t LibraryBytes(const Model& model, int workers) {
-  return CountParameters(model) * sizeof(float) * (2 * workers + 2) / workers;
+// The most that the library takes on a GPU, by the table in docs/architecture.md.
+int64_t LibraryBytes(const Model& model, int workers, int quorum) {
+  const double gradients = workers > 1 && quorum > workers ? 4 : 2;
+  const double peers = workers > 1 ? 1 : 0;
+  const double models = 1 + gradients + peers + 3.0 / workers;
+  return static_cast<int64_t>(models * CountParameters(model) * sizeof(float));
 }
 
 // Only what cannot work is refused: a worker holds at least the values and their gradient.
@@ -174,7 +177,7 @@ absl::Status Train(const TrainOptions& options) {
                {.row_transport = true, .slice_rows = slice_rows});
   RETURN_IF_ERROR(CheckFitsInMemory(model, options.config_file));
   ASSIGN_OR_RETURN(const int64_t reserved_bytes,
-                   layers.Reserve(ner, pass_sizes, LibraryBytes(model, placement.workers)));
+                   layers.Reserve(ner, pass_sizes, LibraryBytes(model, placement.workers, quorum)));
   SetFacts(data, model);
   model.SetFact("--precision", PrecisionName(options.compute.precision));
   model.SetFact("--micro-batch", absl::StrCat(options.micro_batch));

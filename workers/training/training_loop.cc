@@ -60,7 +60,7 @@ class TrainingLoop : private TrainingParts {
         training_(config.training),
         batches_(training_, data, pass_sizes, plan, ner),
         advice_(std::ssize(worker.workers()), WordsPerBatcherSize(training_.batcher, data.train)),
-        dev_share_(ShareOf(CutForPrediction(data.dev.docs), worker.rank(),
+        dev_share_(ShareOf(CutForPrediction(data.dev.docs, layers.gpu() != nullptr), worker.rank(),
                            std::ssize(worker.workers()))) {}
 
   absl::Status Run() {
@@ -94,6 +94,14 @@ class TrainingLoop : private TrainingParts {
     }
   }
 
+  // While a GPU computes. Rows are named a batch ahead, so layouts are needed two ahead.
+  void WorkAhead(int64_t next, int64_t after_next) {
+    const LaidOutBatch* laid_out = batches_.Ahead(next);
+    if (laid_out == nullptr) return;
+    ner.UploadAhead(laid_out->passes.front());
+    batches_.Ahead(after_next);
+  }
+
   absl::StatusOr<double> ForwardAndBackward(const LaidOutBatch& laid_out, Batch& batch) {
     const int64_t workers = std::ssize(worker.workers());
     const bool on_gpu = layers.gpu() != nullptr;
@@ -104,8 +112,7 @@ class TrainingLoop : private TrainingParts {
       BatchParams params(batch, layers.device(), push);
       ner.Train(pass, training_.dropout, params);
     }
-    // The next batch to be named is two ahead, and the host has nothing else to do now.
-    if (on_gpu) batches_.Prepare(batch.index() + 2 * workers);
+    if (on_gpu) WorkAhead(batch.index() + workers, batch.index() + 2 * workers);
     const double loss = ner.TakeLoss();
     RETURN_IF_ERROR(layers.status());
     return loss;

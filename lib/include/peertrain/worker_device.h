@@ -72,6 +72,7 @@ class WorkerDevice {
   // thread.
   CUstream_st* stream() const;
   // Set to stream(), with a workspace of its own, so that its results are the same in every run.
+  // cublasSetStream would drop that workspace.
   cublasContext* cublas() const;
 
   // Compares the library's own kernels with plain arithmetic, on the CPU too. Names one that fails.

@@ -34,7 +34,8 @@ TEST_CASE("No more is reserved than the corpus, and no less than its longest doc
 TEST_CASE("Passes are filled in order, and a long document goes alone") {
   const std::vector<int32_t> lengths = {4, 4, 5, 30, 1, 1};
   const Passes parts = {{0, 1, 2, 3, 4}, {5}};
-  CHECK(CutPasses(parts, lengths, {.margin = 1, .limit = 11}) == Passes{{0, 1}, {2}, {3}, {4}, {5}});
+  CHECK(CutPasses(parts, lengths, {.margin = 1, .limit = 11}) ==
+        Passes{{0, 1}, {2}, {3}, {4}, {5}});
   CHECK(CutPasses({{0, 1}}, lengths, {.margin = 1, .limit = 10}) == Passes{{0}, {1}});
   CHECK(CutPasses(parts, lengths, {.margin = 1}) == parts);
 }
@@ -59,16 +60,17 @@ void CheckSaidOnce(const std::vector<std::string>& said, const std::string& caus
 
 TEST_CASE("Advice names what slows the GPUs and the size that mends it, once") {
   SECTION("none when all is well") {
-    CHECK(Said({4, 1}, {.words = 20000, .wait = 0.001, .compute = 0.004, .busy = 0.003}).empty());
+    CHECK(Said({4, 1}, {.words = 40000, .wait = 0.001, .compute = 0.004, .busy = 0.003}).empty());
   }
   SECTION("small batches, in the batcher's own unit") {
     const BatchTimes times{.words = 260, .compute = 0.001, .busy = 0.0001};
     CheckSaidOnce(Said({1, 1}, times), "about 260 words", "10000");
+    CheckSaidOnce(Said({2, 1}, times), "about 260 words", "100000");
     CheckSaidOnce(Said({1, 26}, times), "about 260 words", "400");
   }
   SECTION("an exchange that takes longer than computing") {
-    const BatchTimes times{.words = 8000, .wait = 0.003, .compute = 0.002, .busy = 0.002};
-    CheckSaidOnce(Said({2, 1}, times), "2.00 ms and then waits 3.00 ms", "50000");
+    const BatchTimes times{.words = 40000, .wait = 0.003, .compute = 0.002, .busy = 0.002};
+    CheckSaidOnce(Said({2, 1}, times), "2.00 ms and then waits 3.00 ms", "300000");
   }
   SECTION("a GPU that waits for the host") {
     const BatchTimes times{.words = 8000, .wait = 0.003, .compute = 0.002, .busy = 0.001};

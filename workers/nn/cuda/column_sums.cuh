@@ -12,17 +12,33 @@ namespace peertrain::trainer {
 // A block sums one tile of rows in kWarp columns, and each of its warps every kTileWarps-th row.
 inline constexpr int kTileWarps = 8;
 
-// A Source is called as source(row, col), and a Sink as sink(tile, col, sum).
+// One thread's rows.
+struct RowShare {
+  int64_t first;
+  int64_t end;
+
+  // A few terms at a time, so that their loads are in flight together.
+  template <typename Term>
+  __device__ float Sum(const Term& term) const {
+    float sum = 0;
+    int64_t row = first;
+    for (; row + 3 * kTileWarps < end; row += 4 * kTileWarps) {
+      sum += (term(row) + term(row + kTileWarps)) +
+             (term(row + 2 * kTileWarps) + term(row + 3 * kTileWarps));
+    }
+    for (; row < end; row += kTileWarps) sum += term(row);
+    return sum;
+  }
+};
+
+// A Source is called as source(rows, col) for that share's sum, and a Sink as sink(tile, col, sum).
 template <typename Source, typename Sink>
 __global__ void SumTiles(Source source, int64_t rows, int64_t cols, int64_t tile_rows, Sink sink) {
   __shared__ float warp_sums[kTileWarps][cuda::kWarp];
   const int64_t col = int64_t{blockIdx.x} * cuda::kWarp + threadIdx.x;
   const int64_t first = blockIdx.y * tile_rows;
   const int64_t end = first + tile_rows < rows ? first + tile_rows : rows;
-  float sum = 0;
-  if (col < cols) {
-    for (int64_t row = first + threadIdx.y; row < end; row += kTileWarps) sum += source(row, col);
-  }
+  float sum = col < cols ? source(RowShare{first + threadIdx.y, end}, col) : 0;
   warp_sums[threadIdx.y][threadIdx.x] = sum;
   __syncthreads();
   if (threadIdx.y != 0 || col >= cols) return;
@@ -32,7 +48,9 @@ __global__ void SumTiles(Source source, int64_t rows, int64_t cols, int64_t tile
 
 struct FromMatrix {
   ConstMatrix matrix;
-  __device__ float operator()(int64_t row, int64_t col) const { return matrix.row(row)[col]; }
+  __device__ float operator()(RowShare rows, int64_t col) const {
+    return rows.Sum([&](int64_t row) { return matrix.row(row)[col]; });
+  }
 };
 
 struct ToTileRows {

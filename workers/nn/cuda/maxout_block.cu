@@ -115,16 +115,21 @@ __global__ void BlockBackwardKernel(ConstMatrix dy, const Dropout* held, const f
 template <typename T>
 struct VectorTerms {
   ConstMatrix dy;
-  const Dropout* dropout;
+  const Dropout* held;
   ConstMatrix normalized;
   MatrixView<T> d_products;
 
-  __device__ float operator()(int64_t row, int64_t col) const {
+  __device__ float operator()(RowShare rows, int64_t col) const {
     const int64_t units = dy.cols;
-    if (col >= 2 * units) return static_cast<float>(d_products.row(row)[col - 2 * units]);
+    if (col >= 2 * units) {
+      const int64_t piece = col - 2 * units;
+      return rows.Sum([&](int64_t row) { return static_cast<float>(d_products.row(row)[piece]); });
+    }
+    const Dropout dropout = *held;
     const int64_t unit = col < units ? col : col - units;
-    const float kept = dy.row(row)[unit] * dropout->Factor(row, unit);
-    return col < units ? kept * normalized.row(row)[unit] : kept;
+    const auto kept = [&](int64_t row) { return dy.row(row)[unit] * dropout.Factor(row, unit); };
+    if (col >= units) return rows.Sum(kept);
+    return rows.Sum([&](int64_t row) { return kept(row) * normalized.row(row)[unit]; });
   }
 };
 

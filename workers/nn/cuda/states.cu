@@ -174,8 +174,11 @@ __global__ void OpenFeaturesBackwardKernel(const Step* steps, const int32_t* rea
 struct ClosedRows {
   const Step* steps;
   ConstMatrix d_own;
-  __device__ float operator()(int64_t row, int64_t col) const {
-    return steps[row].state.open() ? 0 : d_own.row(row)[col];
+  __device__ float operator()(RowShare rows, int64_t col) const {
+    return rows.Sum([&](int64_t row) {
+      const float value = d_own.row(row)[col];
+      return steps[row].state.open() ? 0 : value;
+    });
   }
 };
 
