@@ -55,12 +55,18 @@ int64_t CountParameters(const Model& model) {
   return count;
 }
 
-// The most that the library takes on a GPU, by the table in docs/architecture.md.
+// About what the library takes on a GPU, by the table in docs/architecture.md.
 int64_t LibraryBytes(const Model& model, int workers, int quorum) {
-  const double gradients = workers > 1 && quorum > workers ? 4 : 2;
-  const double peers = workers > 1 ? 1 : 0;
-  const double models = 1 + gradients + peers + 3.0 / workers;
-  return static_cast<int64_t>(models * CountParameters(model) * sizeof(float));
+  const int64_t values = CountParameters(model);
+  int64_t gradient = values;
+  for (const ParamSpec& param : model.params()) {
+    if (param.options.row_transport) gradient += param.size();
+  }
+  const bool peers = workers > 1;
+  const bool rounds = quorum > workers;
+  const int64_t shards = 2 + (peers ? workers : 0) + (rounds ? 1 : 0);
+  return sizeof(float) *
+         (values + (peers && rounds ? 2 : 1) * gradient + shards * values / workers);
 }
 
 // Only what cannot work is refused: a worker holds at least the values and their gradient.
