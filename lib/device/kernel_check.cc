@@ -131,8 +131,8 @@ class Check {
   // Without a rule it only accumulates.
   void Update(const std::optional<StepRule>& rule) {
     std::vector<Case> cases;
-    for (const int64_t size : kSizes) cases.push_back(MakeCase(size, {{}, {}}));
     cases.push_back(MakeCase(65, {}));
+    for (const int64_t size : kSizes) cases.push_back(MakeCase(size, {{}, {}}));
     cases.push_back(MakeCase(kTable, {EveryNth(0, 3), {}, {kRows - 1}, EveryNth(5, 2)}));
     std::vector<ChunkWork> chunks;
     for (Case& each : cases) {
@@ -167,6 +167,7 @@ class Check {
       if (state == nullptr) return Floats();
       for (const auto& [at, size] : {std::pair(int64_t{0}, border), {border, kSize - border}}) {
         std::vector<Addend> addends;
+        addends.reserve(std::size(gradients));
         for (const float* gradient : gradients) addends.push_back({gradient + at, {}, 0.37f});
         ChunkWork work{size,           0,          std::span(addends).first(summed_early), nullptr,
                        state + 2 * at, values + at};
@@ -226,9 +227,11 @@ class Check {
 
   static std::vector<Region> RunsAndRows(float* memory, const Rows& rows) {
     std::vector<Region> regions;
+    regions.reserve(std::size(kSizes) + 1);
     float* next = memory;
-    for (const int64_t size : kSizes)
+    for (const int64_t size : kSizes) {
       regions.push_back({std::exchange(next, next + size + 1), size});
+    }
     regions.push_back({memory + kRunsExtent, std::ssize(rows) * kCols, rows});
     return regions;
   }

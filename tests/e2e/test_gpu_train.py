@@ -129,7 +129,7 @@ def test_the_first_lines_say_where_each_worker_runs_and_what_starves_it(job):
     assert [re.search(r"gpu \d", line)[0] for line in lines[:3]] == ["gpu 0", "gpu 1", "gpu 0"]
     assert re.search(r"fp32, graphs on, .* reserved for micro-batches", lines[3])
     assert "share" in result.stderr
-    assert "GPUs busy: --training.batcher.size 100000 " in result.stderr
+    assert "too small to keep the GPUs busy" in result.stderr
 
     lines = succeeded(job.try_train("-g", -1, "--training.max_steps", 1)).stdout.splitlines()
     assert " cpu on " in lines[0]

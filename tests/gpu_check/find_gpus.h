@@ -13,7 +13,6 @@ struct FoundGpu {
   int architecture = 0;
 
   bool emulated() const { return name.starts_with("Emulated"); }
-  bool has_tf32_and_bf16() const { return architecture >= 80; }
 };
 
 // The library's SurveyGpus in short, since that needs Abseil. When there are none, `problem` gives

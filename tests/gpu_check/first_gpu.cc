@@ -28,13 +28,11 @@ std::unique_ptr<FirstGpu> FirstGpu::Open(std::string& problem) {
 }
 
 std::vector<Precision> FirstGpu::precisions() const {
-  if (!info_.has_tf32_and_bf16()) return {Precision::kFp32};
-  return {Precision::kFp32, Precision::kTf32, Precision::kBf16};
-}
-
-const char* NameOf(Precision precision) {
-  if (precision == Precision::kFp32) return "fp32";
-  return precision == Precision::kTf32 ? "tf32" : "bf16";
+  std::vector<Precision> precisions;
+  for (const Precision precision : trainer::kPrecisions) {
+    if (info_.architecture >= FirstArchitectureWith(precision)) precisions.push_back(precision);
+  }
+  return precisions;
 }
 
 }  // namespace peertrain::gpu_check

@@ -34,6 +34,4 @@ class FirstGpu {
   trainer::MakeGpuDevice* make_layers_ = nullptr;
 };
 
-const char* NameOf(trainer::Precision precision);
-
 }  // namespace peertrain::gpu_check

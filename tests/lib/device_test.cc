@@ -14,7 +14,8 @@ TEST_CASE("The CPU's kernels match plain arithmetic on every instruction set") {
     const auto device = MakeCpuDevice();
     for (const KernelResult& result : CheckDeviceKernels(*device)) {
       CAPTURE(device->arithmetic(), result.name);
-      CHECK(result.problem == "");
+      INFO(result.problem);
+      CHECK(result.problem.empty());
     }
   }
   hwy::SetSupportedTargetsForTest(0);

@@ -107,8 +107,8 @@ absl::StatusOr<std::string> GpusFromId(const std::string& text) {
 }
 
 absl::StatusOr<Precision> ParsePrecision(const std::string& text) {
-  for (const Precision precision : {Precision::kFp32, Precision::kTf32, Precision::kBf16}) {
-    if (text == PrecisionName(precision)) return precision;
+  for (const Precision precision : kPrecisions) {
+    if (text == NameOf(precision)) return precision;
   }
   return BadInput("--precision ", Excerpt(text), " is unknown: use fp32, tf32 or bf16");
 }

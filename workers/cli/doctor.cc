@@ -22,14 +22,6 @@ namespace {
 
 constexpr char kLibraryModule[] = "libpeertrain_cuda.so";
 
-struct PrecisionNeed {
-  Precision precision;
-  const char* name;
-  int architecture;
-};
-constexpr PrecisionNeed kPrecisions[] = {
-    {Precision::kFp32, "fp32", 0}, {Precision::kTf32, "tf32", 80}, {Precision::kBf16, "bf16", 80}};
-
 // "13.0", from 13000.
 std::string CudaVersion(int version) {
   return absl::StrCat(version / 1000, ".", version % 1000 / 10);
@@ -71,7 +63,7 @@ class Doctor {
         FormatBytes(HostMemoryBytes()), " of memory");
     CheckLibrary(WorkerDevice());
     CpuDevice device(TunedKernels(), UsableCores());
-    ReportLayers("cpu", CheckKernels(device, {.precision = Precision::kFp32}), kPrecisions[0]);
+    ReportLayers("cpu", CheckKernels(device, {.precision = Precision::kFp32}), Precision::kFp32);
   }
 
   void ExamineGpus(const std::string& gpus) {
@@ -119,26 +111,26 @@ class Doctor {
       return Report(BadInput("the layers' CUDA module cannot be loaded (", problem,
                              "): reinstall peertrain, which keeps it beside ", kLibraryModule));
     }
-    for (const PrecisionNeed& need : kPrecisions) {
-      if (gpu.gpu().architecture < need.architecture) {
-        Say("", "layers in ", need.name, ": not on this GPU; it takes sm_", need.architecture);
+    for (const Precision precision : kPrecisions) {
+      if (gpu.gpu().architecture < FirstArchitectureWith(precision)) {
+        Say("", "layers in ", NameOf(precision), ": not on this GPU; it takes sm_",
+            FirstArchitectureWith(precision));
         continue;
       }
       const std::unique_ptr<GpuDevice> device =
-          make({.stream = gpu.stream(), .cublas = gpu.cublas(), .precision = need.precision});
-      if (need.precision == Precision::kFp32) {
+          make({.stream = gpu.stream(), .cublas = gpu.cublas(), .precision = precision});
+      if (precision == Precision::kFp32) {
         Say("", FormatBytes(device->Rehearse([] {}).available_bytes), " of its memory are free");
       }
-      const std::vector<KernelResult> results =
-          CheckKernels(*device, {.precision = need.precision});
+      const std::vector<KernelResult> results = CheckKernels(*device, {.precision = precision});
       // After a failed call all results are wrong, through no fault of the kernels.
       if (const std::string failure = device->failure(); !failure.empty()) {
         return Report(absl::InternalError(absl::StrCat(
-            gpu.name(), " in ", need.name, ": ", failure,
+            gpu.name(), " in ", NameOf(precision), ": ", failure,
             "; if nvidia-smi shows no other program that has its memory, report a bug with this "
             "whole output")));
       }
-      ReportLayers(gpu.name(), results, need);
+      ReportLayers(gpu.name(), results, precision);
     }
   }
 
@@ -149,18 +141,18 @@ class Doctor {
   }
 
   void ReportLayers(const std::string& where, const std::vector<KernelResult>& results,
-                    const PrecisionNeed& need) {
+                    Precision precision) {
     int cases = 0;
     int passed = 0;
     for (const KernelResult& result : results) {
       cases += result.cases;
       passed += result.passed() ? 1 : 0;
       if (result.passed()) continue;
-      ReportWrongKernel(
-          absl::StrCat(result.kernel, " in ", need.name, " on ", where, ": ", result.failure));
+      ReportWrongKernel(absl::StrCat(result.kernel, " in ", NameOf(precision), " on ", where, ": ",
+                                     result.failure));
     }
-    Say("", "layers in ", need.name, ": ", passed, " of ", results.size(), " kernels passed, in ",
-        cases, " cases");
+    Say("", "layers in ", NameOf(precision), ": ", passed, " of ", results.size(),
+        " kernels passed, in ", cases, " cases");
   }
 
   void ReportWrongKernel(const std::string& failure) {

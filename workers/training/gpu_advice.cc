@@ -19,6 +19,9 @@ constexpr BatchWords kAlone{4000, 10000};
 // With too few, a large GPU is done before a few megabytes have gone to its peers and back.
 constexpr BatchWords kWithPeers{30000, 100000};
 
+// With fewer, larger batches would cost more epochs than more GPUs could make up for.
+constexpr double kFewestUpdatesPerEpoch = 10;
+
 // The first batches load kernels and capture graphs.
 constexpr int64_t kWarmUpBatches = 10;
 constexpr int64_t kMeasuredBatches = 20;
@@ -30,8 +33,13 @@ constexpr double kWantedRatio = 4;
 }  // namespace
 
 std::string GpuAdvice::Mend(double words) const {
-  const double size =
-      std::max(words, (workers_ > 1 ? kWithPeers : kAlone).advised) / words_per_size_;
+  words = std::max(words, (workers_ > 1 ? kWithPeers : kAlone).advised);
+  if (workers_ > 1 && words * workers_ * kFewestUpdatesPerEpoch > corpus_words_) {
+    return absl::StrCat("a corpus of ", FormatCount(corpus_words_, "word", "words"),
+                        " cannot fill batches that would suit ", workers_,
+                        " workers, so try --workers 1");
+  }
+  const double size = words / words_per_size_;
   const double magnitude = std::pow(10, std::max(0.0, std::floor(std::log10(size))));
   return absl::StrFormat(
       "--training.batcher.size %.0f makes batches larger (and so fewer: max_steps, "
@@ -43,8 +51,8 @@ std::string GpuAdvice::AtStart(int64_t mean_batch_words) {
   said_small_ = mean_batch_words < (workers_ > 1 ? kWithPeers : kAlone).too_few;
   if (!said_small_) return "";
   return absl::StrCat("batches of about ", FormatCount(mean_batch_words, "word", "words"),
-                      " are too small to keep ",
-                      FormatCount(workers_, "worker's GPU", "workers' GPUs"), " busy: ", Mend(0));
+                      " are too small to keep ", workers_ > 1 ? "the GPUs" : "a GPU",
+                      " busy: ", Mend(0));
 }
 
 std::string GpuAdvice::AfterBatch(const BatchTimes& times) {

@@ -20,8 +20,8 @@ struct BatchTimes {
 class GpuAdvice {
  public:
   // `words_per_size` is how many words one unit of training.batcher.size stands for.
-  GpuAdvice(int workers, double words_per_size)
-      : workers_(workers), words_per_size_(words_per_size) {}
+  GpuAdvice(int workers, int64_t corpus_words, double words_per_size)
+      : workers_(workers), corpus_words_(corpus_words), words_per_size_(words_per_size) {}
 
   // What is plain before the first batch.
   std::string AtStart(int64_t mean_batch_words);
@@ -32,6 +32,7 @@ class GpuAdvice {
   std::string Mend(double words) const;
 
   int workers_;
+  int64_t corpus_words_;
   double words_per_size_;
   bool said_small_ = false;
   int64_t batches_ = 0;

@@ -12,20 +12,18 @@
 namespace peertrain::trainer {
 namespace {
 
-constexpr int kFirstArchitectureWithTf32AndBf16 = 80;
-
 // CUDA takes memory of its own for graphs, and for kernels when they first run.
 constexpr int64_t kCudaHeadroom = int64_t{256} << 20;
 
 absl::Status CheckPrecision(const WorkerDevice& where, Precision precision) {
   if (precision == Precision::kFp32) return absl::OkStatus();
-  const char* name = PrecisionName(precision);
+  const char* name = NameOf(precision);
   if (!where.is_gpu()) {
     return BadInput("--precision ", name, " needs a GPU, and this worker is on the CPU (",
                     where.why_cpu(), "): use --precision fp32");
   }
-  if (where.gpu().architecture >= kFirstArchitectureWithTf32AndBf16) return absl::OkStatus();
-  return BadInput("--precision ", name, " needs sm_", kFirstArchitectureWithTf32AndBf16,
+  if (where.gpu().architecture >= FirstArchitectureWith(precision)) return absl::OkStatus();
+  return BadInput("--precision ", name, " needs sm_", FirstArchitectureWith(precision),
                   " or later, and ", where.name(), " is sm_", where.gpu().architecture,
                   ": use --precision fp32");
 }
@@ -44,10 +42,6 @@ std::string MendForMemory(const PassSizes& sizes, int64_t working_bytes, int64_t
 }
 
 }  // namespace
-
-const char* PrecisionName(Precision precision) {
-  return precision == Precision::kFp32 ? "fp32" : precision == Precision::kTf32 ? "tf32" : "bf16";
-}
 
 absl::StatusOr<LayersDevice> LayersDevice::Open(const WorkerDevice& where, int threads,
                                                 const ComputeOptions& options) {

@@ -16,9 +16,6 @@ struct ComputeOptions {
   bool graphs = true;
 };
 
-// "fp32", "tf32" or "bf16"
-const char* PrecisionName(Precision precision);
-
 // The layers' kernels, on the device that a worker is bound to.
 class LayersDevice {
  public:

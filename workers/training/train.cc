@@ -95,7 +95,7 @@ void PrintDevice(const WorkerDevice& device, const TrainOptions& options, const 
     return;
   }
   PrintLine(absl::StrFormat("GPU        %s, graphs %s, %s reserved for micro-batches of %s words",
-                            PrecisionName(options.compute.precision),
+                            NameOf(options.compute.precision),
                             options.compute.graphs ? "on" : "off", FormatBytes(reserved_bytes),
                             FormatCount(sizes.largest)));
   if (!device.warning().empty()) PrintWarning(device.warning());
@@ -185,7 +185,7 @@ absl::Status Train(const TrainOptions& options) {
   ASSIGN_OR_RETURN(const int64_t reserved_bytes,
                    layers.Reserve(ner, pass_sizes, LibraryBytes(model, placement.workers, quorum)));
   SetFacts(data, model);
-  model.SetFact("--precision", PrecisionName(options.compute.precision));
+  model.SetFact("--precision", NameOf(options.compute.precision));
   model.SetFact("--micro-batch", absl::StrCat(options.micro_batch));
   for (const auto& [path, value] : config.values) model.SetFact(path, value);
 

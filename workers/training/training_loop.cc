@@ -59,7 +59,8 @@ class TrainingLoop : private TrainingParts {
       : TrainingParts(parts),
         training_(config.training),
         batches_(training_, data, pass_sizes, plan, ner),
-        advice_(std::ssize(worker.workers()), WordsPerBatcherSize(training_.batcher, data.train)),
+        advice_(std::ssize(worker.workers()), data.train.words,
+                WordsPerBatcherSize(training_.batcher, data.train)),
         dev_share_(ShareOf(CutForPrediction(data.dev.docs, layers.gpu() != nullptr), worker.rank(),
                            std::ssize(worker.workers()))) {}
 
@@ -243,7 +244,7 @@ class TrainingLoop : private TrainingParts {
     summary_.best_batches = best_.batches();
     summary_.batches = stats.batches;
     summary_.batches_per_update = worker.batches_per_update();
-    summary_.precision = PrecisionName(options.compute.precision);
+    summary_.precision = NameOf(options.compute.precision);
     summary_.micro_batch = pass_sizes.limit;
     summary_.grads_used = stats.gradients_used;
     summary_.params_sha256 = worker.ParamsSha256();

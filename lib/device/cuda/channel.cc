@@ -32,12 +32,12 @@ ScratchSize SizeOf(std::span<const ChunkWork> chunks) {
 
 }  // namespace
 
-Channel::Channel(const std::shared_ptr<Session>& session, Memory& memory, unsigned fence_flags)
-    : errors_(session->errors),
+Channel::Channel(const std::shared_ptr<GpuState>& state, Memory& memory, unsigned fence_flags)
+    : errors_(state->errors),
       stream_(errors_),
       followed_(errors_),
       scratch_(errors_, memory, stream_.get()),
-      pool_(std::make_shared<PinnedPool>(session, fence_flags)) {}
+      pool_(std::make_shared<PinnedPool>(state, fence_flags)) {}
 
 // Even after a failure, copies may be on their way to blocks that are about to be freed.
 Channel::~Channel() {

@@ -16,7 +16,7 @@ namespace peertrain::cuda {
 class Channel {
  public:
   // `fence_flags` are those of its exports' events.
-  Channel(const std::shared_ptr<Session>& session, Memory& memory, unsigned fence_flags);
+  Channel(const std::shared_ptr<GpuState>& state, Memory& memory, unsigned fence_flags);
   ~Channel();
 
   cudaStream_t stream() const { return stream_.get(); }

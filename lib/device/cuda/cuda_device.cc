@@ -19,20 +19,20 @@ namespace {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(std::shared_ptr<Session> session, cudaStream_t work, std::string arithmetic)
-      : session_(std::move(session)),
-        errors_(session_->errors),
+  CudaDevice(std::shared_ptr<GpuState> state, cudaStream_t work, std::string arithmetic)
+      : state_(std::move(state)),
+        errors_(state_->errors),
         arithmetic_(std::move(arithmetic)),
         work_(work),
-        memory_(*session_),
+        memory_(*state_),
         updated_(errors_),
         // Whoever waits for a gradient waits for backward, and had better sleep than spin.
-        copy_(session_, memory_, cudaEventBlockingSync),
-        update_(session_, memory_, 0) {}
+        copy_(state_, memory_, cudaEventBlockingSync),
+        update_(state_, memory_, 0) {}
 
   // The members are freed on this GPU, after the user's last use of their memory.
   ~CudaDevice() override {
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     errors_.Check(cudaStreamSynchronize(work_), "cudaStreamSynchronize");
   }
 
@@ -41,7 +41,7 @@ class CudaDevice final : public Device {
   std::string failure() const override { return errors_.message(); }
 
   std::optional<Shortfall> Reserve(const DeviceNeeds& needs) override {
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     const int64_t tiles = TilesOf(needs.pushed_floats) + needs.descriptors;
     const ScratchSize scratch{std::max(needs.message_floats, tiles), needs.descriptors, needs.rows};
     if (auto shortfall = memory_.Reserve(needs.floats + 2 * scratch.in_floats())) return shortfall;
@@ -51,12 +51,12 @@ class CudaDevice final : public Device {
   }
 
   DeviceFloats Allocate(int64_t count) override {
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     return memory_.Allocate(count);
   }
 
   void BeginTask(std::span<float> gradients) override {
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     updated_.Order(update_.stream(), work_);
     if (gradients.empty()) return;
     PEERTRAIN_CUDA(errors_, cudaMemsetAsync(gradients.data(), 0, gradients.size_bytes(), work_));
@@ -78,13 +78,13 @@ class CudaDevice final : public Device {
   }
 
   Exported ExportGradient(std::span<const Region> regions) override {
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     TakeUpPushes();
     return copy_.Export(regions);
   }
 
   void EndTask() override {
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     if (!TakeUpPushes()) copy_.Follow(work_);
     if (PEERTRAIN_CUDA(errors_, cudaStreamSynchronize(copy_.stream()))) {
       for (const Push& push : pushes_) {
@@ -98,28 +98,28 @@ class CudaDevice final : public Device {
   }
 
   void Import(const ByteParts& bytes, std::span<const Region> regions) override {
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     update_.Import(bytes, regions);
   }
 
   Exported ExportValues(std::span<const Region> regions) override {
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     return update_.Export(regions);
   }
 
   void Accumulate(std::span<const ChunkWork> chunks) override {
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     update_.Accumulate(chunks);
   }
 
   void Step(const StepRule& rule, std::span<const ChunkWork> chunks) override {
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     update_.Step(rule, chunks);
   }
 
   void Download(const float* values, std::span<float> host) override {
     if (host.empty()) return;
-    const OnGpu on(*session_);
+    const OnGpu on(*state_);
     PEERTRAIN_CUDA(errors_, cudaMemcpyAsync(host.data(), values, host.size_bytes(),
                                             cudaMemcpyDeviceToHost, update_.stream()));
     PEERTRAIN_CUDA(errors_, cudaStreamSynchronize(update_.stream()));
@@ -159,7 +159,7 @@ class CudaDevice final : public Device {
     return true;
   }
 
-  const std::shared_ptr<Session> session_;
+  const std::shared_ptr<GpuState> state_;
   Errors& errors_;
   const std::string arithmetic_;
   cudaStream_t work_;
@@ -178,9 +178,9 @@ class CudaDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> MakeCudaDevice(int gpu, cudaStream_t work, std::string arithmetic) {
-  const auto session = std::make_shared<Session>(gpu);
-  const OnGpu on(*session);
-  return std::make_unique<CudaDevice>(session, work, std::move(arithmetic));
+  const auto state = std::make_shared<GpuState>(gpu);
+  const OnGpu on(*state);
+  return std::make_unique<CudaDevice>(state, work, std::move(arithmetic));
 }
 
 }  // namespace peertrain::cuda

@@ -5,8 +5,8 @@
 
 #include "base/module.h"
 #include "device/cuda/cuda_device.h"
+#include "device/cuda/gpu_state.h"
 #include "device/cuda/kernels.h"
-#include "device/cuda/session.h"
 #include "device/gpu.h"
 
 namespace peertrain::cuda {
@@ -38,12 +38,12 @@ std::string NoCodeFor(int architecture) {
 
 class CudaGpu final : public Gpu {
  public:
-  explicit CudaGpu(int id) : session_(id) {}
+  explicit CudaGpu(int id) : state_(id) {}
 
   ~CudaGpu() override {
     if (work_ == nullptr) return;
-    const OnGpu on(session_);
-    Errors& errors = session_.errors;
+    const OnGpu on(state_);
+    Errors& errors = state_.errors;
     errors.Check(cudaStreamSynchronize(work_), "cudaStreamSynchronize");
     if (cublas_ != nullptr) errors.Check(cublasDestroy(cublas_), "cublasDestroy");
     errors.Check(cudaFree(workspace_), "cudaFree");
@@ -52,12 +52,12 @@ class CudaGpu final : public Gpu {
 
   // The problem, or nothing.
   std::string Open() {
-    Errors& errors = session_.errors;
-    const cudaError_t selected = cudaSetDevice(session_.gpu);
+    Errors& errors = state_.errors;
+    const cudaError_t selected = cudaSetDevice(state_.gpu);
     if (selected == cudaErrorInsufficientDriver) return DriverTooOld();
     cudaDeviceProp properties{};
     if (errors.Check(selected, "cudaSetDevice") &&
-        PEERTRAIN_CUDA(errors, cudaGetDeviceProperties(&properties, session_.gpu))) {
+        PEERTRAIN_CUDA(errors, cudaGetDeviceProperties(&properties, state_.gpu))) {
       const cudaError_t loaded = LoadKernels();
       // The driver would have to compile PTX that is newer than itself.
       if (loaded == cudaErrorUnsupportedPtxVersion) return DriverTooOld();
@@ -78,12 +78,12 @@ class CudaGpu final : public Gpu {
   cublasContext* cublas() const override { return cublas_; }
 
   std::unique_ptr<Device> MakeDevice() override {
-    return MakeCudaDevice(session_.gpu, work_, arithmetic_);
+    return MakeCudaDevice(state_.gpu, work_, arithmetic_);
   }
 
  private:
   void CreateStreamAndHandle() {
-    Errors& errors = session_.errors;
+    Errors& errors = state_.errors;
     // A blocking stream, so that a user's plain cudaMemcpy is ordered with it.
     PEERTRAIN_CUDA(errors, cudaStreamCreateWithFlags(&work_, cudaStreamDefault));
     PEERTRAIN_CUDA(errors, cudaMalloc(&workspace_, kCublasWorkspaceBytes));
@@ -96,14 +96,14 @@ class CudaGpu final : public Gpu {
   // cuBLAS repeats its bits only within a version, an architecture and a count of multiprocessors.
   void DescribeArithmetic(const cudaDeviceProp& properties) {
     int cublas_version = 0;
-    PEERTRAIN_CUDA(session_.errors, cudaRuntimeGetVersion(&runtime_version_));
-    PEERTRAIN_CUDA(session_.errors, cublasGetVersion(cublas_, &cublas_version));
+    PEERTRAIN_CUDA(state_.errors, cudaRuntimeGetVersion(&runtime_version_));
+    PEERTRAIN_CUDA(state_.errors, cublasGetVersion(cublas_, &cublas_version));
     arithmetic_ = std::string(properties.name) + " with " +
                   std::to_string(properties.multiProcessorCount) + " multiprocessors, CUDA " +
                   VersionText(runtime_version_) + ", cuBLAS " + std::to_string(cublas_version);
   }
 
-  Session session_;
+  GpuState state_;
   cudaStream_t work_ = nullptr;
   cublasHandle_t cublas_ = nullptr;
   void* workspace_ = nullptr;

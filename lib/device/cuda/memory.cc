@@ -8,7 +8,7 @@ namespace peertrain::cuda {
 
 std::optional<Shortfall> Memory::Reserve(int64_t floats) {
   PEERTRAIN_CHECK(reserve_ == nullptr);
-  Errors& errors = session_.errors;
+  Errors& errors = state_.errors;
   if (!errors.ok()) return std::nullopt;
   const size_t bytes = floats * sizeof(float);
   void* memory = nullptr;
@@ -35,17 +35,17 @@ DeviceFloats Memory::Allocate(int64_t floats) {
   }
   const size_t bytes = floats * sizeof(float);
   void* memory = nullptr;
-  if (!PEERTRAIN_CUDA(session_.errors, cudaMalloc(&memory, bytes))) return nullptr;
+  if (!PEERTRAIN_CUDA(state_.errors, cudaMalloc(&memory, bytes))) return nullptr;
   return ZeroAndOwn(memory, bytes);
 }
 
 DeviceFloats Memory::ZeroAndOwn(void* memory, size_t bytes) {
-  PEERTRAIN_CUDA(session_.errors, cudaMemsetAsync(memory, 0, bytes, zeroing_.get()));
-  PEERTRAIN_CUDA(session_.errors, cudaStreamSynchronize(zeroing_.get()));
-  return {static_cast<float*>(memory), [&session = session_](float* values) {
-            const OnGpu on(session);
+  PEERTRAIN_CUDA(state_.errors, cudaMemsetAsync(memory, 0, bytes, zeroing_.get()));
+  PEERTRAIN_CUDA(state_.errors, cudaStreamSynchronize(zeroing_.get()));
+  return {static_cast<float*>(memory), [&state = state_](float* values) {
+            const OnGpu on(state);
             // It waits for the work that is still using the memory.
-            session.errors.Check(cudaFree(values), "cudaFree");
+            state.errors.Check(cudaFree(values), "cudaFree");
           }};
 }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "device/cuda/session.h"
+#include "device/cuda/gpu_state.h"
 #include "device/device.h"
 
 namespace peertrain::cuda {
@@ -12,7 +12,7 @@ namespace peertrain::cuda {
 // GPU that it shares. Pieces of it are handed out once and never come back. Not thread-safe.
 class Memory {
  public:
-  explicit Memory(Session& session) : session_(session), zeroing_(session.errors) {}
+  explicit Memory(GpuState& state) : state_(state), zeroing_(state.errors) {}
 
   std::optional<Shortfall> Reserve(int64_t floats);
   // As Device::Allocate. Any stream may use it at once.
@@ -21,7 +21,7 @@ class Memory {
  private:
   DeviceFloats ZeroAndOwn(void* memory, size_t bytes);
 
-  Session& session_;
+  GpuState& state_;
   Stream zeroing_;
   DeviceFloats reserve_;
   int64_t reserved_ = 0;

@@ -11,22 +11,22 @@ constexpr size_t kSmallestBlock = 16 << 10;
 
 }  // namespace
 
-PinnedBlock::PinnedBlock(Session& session, size_t bytes, unsigned event_flags)
-    : session_(session), capacity_(bytes), filled_(session.errors, event_flags) {
-  PEERTRAIN_CUDA(session_.errors, cudaHostAlloc(&memory_, bytes, cudaHostAllocDefault));
+PinnedBlock::PinnedBlock(GpuState& state, size_t bytes, unsigned event_flags)
+    : state_(state), capacity_(bytes), filled_(state.errors, event_flags) {
+  PEERTRAIN_CUDA(state_.errors, cudaHostAlloc(&memory_, bytes, cudaHostAllocDefault));
 }
 
 PinnedBlock::~PinnedBlock() {
-  if (memory_ != nullptr) session_.errors.Check(cudaFreeHost(memory_), "cudaFreeHost");
+  if (memory_ != nullptr) state_.errors.Check(cudaFreeHost(memory_), "cudaFreeHost");
 }
 
 bool PinnedBlock::Wait() const {
-  const OnGpu on(session_);
+  const OnGpu on(state_);
   return filled_.Wait();
 }
 
 PinnedPool::~PinnedPool() {
-  const OnGpu on(*session_);
+  const OnGpu on(*state_);
   spare_.clear();
 }
 
@@ -41,7 +41,7 @@ std::shared_ptr<PinnedBlock> PinnedPool::Take(size_t bytes) {
   if (block == nullptr) {
     // Few sizes, since the rows in a message vary from batch to batch.
     const size_t capacity = std::bit_ceil(std::max(bytes, kSmallestBlock));
-    block = std::make_unique<PinnedBlock>(*session_, capacity, event_flags_);
+    block = std::make_unique<PinnedBlock>(*state_, capacity, event_flags_);
   }
   return {block.release(), [pool = shared_from_this()](PinnedBlock* returned) {
             const std::lock_guard lock(pool->mutex_);

@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "device/cuda/session.h"
+#include "device/cuda/gpu_state.h"
 #include "device/device.h"
 
 namespace peertrain::cuda {
@@ -14,7 +14,7 @@ namespace peertrain::cuda {
 // ends that copy. Without memory after a failure.
 class PinnedBlock final : public Fence {
  public:
-  PinnedBlock(Session& session, size_t bytes, unsigned event_flags);
+  PinnedBlock(GpuState& state, size_t bytes, unsigned event_flags);
   ~PinnedBlock() override;
 
   std::byte* data() const { return static_cast<std::byte*>(memory_); }
@@ -25,7 +25,7 @@ class PinnedBlock final : public Fence {
   bool Wait() const override;
 
  private:
-  Session& session_;
+  GpuState& state_;
   const size_t capacity_;
   void* memory_ = nullptr;
   Event filled_;
@@ -35,15 +35,15 @@ class PinnedBlock final : public Fence {
 // that was ever in flight, which the protocol's credit bounds. Blocks keep it alive. Thread-safe.
 class PinnedPool : public std::enable_shared_from_this<PinnedPool> {
  public:
-  PinnedPool(std::shared_ptr<Session> session, unsigned event_flags)
-      : session_(std::move(session)), event_flags_(event_flags) {}
+  PinnedPool(std::shared_ptr<GpuState> state, unsigned event_flags)
+      : state_(std::move(state)), event_flags_(event_flags) {}
   ~PinnedPool();
 
   // Of at least `bytes`. It comes back with the pointer's last copy, on whichever thread.
   std::shared_ptr<PinnedBlock> Take(size_t bytes);
 
  private:
-  const std::shared_ptr<Session> session_;
+  const std::shared_ptr<GpuState> state_;
   const unsigned event_flags_;
 
   std::mutex mutex_;

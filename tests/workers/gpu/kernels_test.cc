@@ -43,7 +43,7 @@ TEST_CASE("A GPU's kernels pass the checks in each precision, replayed as graphs
   const auto gpu = OpenTestGpu();
   if (gpu == nullptr) return;
   for (const Precision precision : gpu->precisions()) {
-    INFO(gpu_check::NameOf(precision));
+    INFO(NameOf(precision));
     const auto device = gpu->MakeLayersDevice(precision, true);
     const auto before = emulator::ReadCounts();
     const int cases =

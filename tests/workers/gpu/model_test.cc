@@ -167,7 +167,7 @@ TEST_CASE("TF32 and bf16 round, and still point the CPU's way", "[gpu]") {
   Rig expected(cpu, spec);
   std::vector<double> losses;
   for (const Precision precision : gpu->precisions()) {
-    INFO(gpu_check::NameOf(precision));
+    INFO(NameOf(precision));
     const auto device = gpu->MakeLayersDevice(precision, true);
     const Result result = Rig(*device, spec).Run(docs);
     // A few other winners and moves change the gradient far more than rounding does.
@@ -183,7 +183,7 @@ TEST_CASE("A batch gives the same bits with graphs or without, whatever ran befo
   if (gpu == nullptr) return;
   const Docs docs({40, 9}, 1), alike({41, 8}, 2), larger({150, 60}, 3);
   for (const Precision precision : gpu->precisions()) {
-    INFO(gpu_check::NameOf(precision));
+    INFO(NameOf(precision));
     const auto plain = gpu->MakeLayersDevice(precision, false);
     const Result expected = Rig(*plain, SmallSpec()).Run(docs, 7);
 

@@ -40,6 +40,8 @@ TEST_CASE("Passes are filled in order, and a long document goes alone") {
   CHECK(CutPasses(parts, lengths, {.margin = 1}) == parts);
 }
 
+constexpr int64_t kCorpusWords = 10'000'000;
+
 // All that is said over many batches, of which the first are slow.
 std::vector<std::string> Said(GpuAdvice advice, const BatchTimes& times) {
   std::vector<std::string> said = {advice.AtStart(times.words)};
@@ -60,21 +62,28 @@ void CheckSaidOnce(const std::vector<std::string>& said, const std::string& caus
 
 TEST_CASE("Advice names what slows the GPUs and the size that mends it, once") {
   SECTION("none when all is well") {
-    CHECK(Said({4, 1}, {.words = 40000, .wait = 0.001, .compute = 0.004, .busy = 0.003}).empty());
+    CHECK(
+        Said({4, kCorpusWords, 1}, {.words = 40000, .wait = 0.001, .compute = 0.004, .busy = 0.003})
+            .empty());
   }
   SECTION("small batches, in the batcher's own unit") {
     const BatchTimes times{.words = 260, .compute = 0.001, .busy = 0.0001};
-    CheckSaidOnce(Said({1, 1}, times), "about 260 words", "10000");
-    CheckSaidOnce(Said({2, 1}, times), "about 260 words", "100000");
-    CheckSaidOnce(Said({1, 26}, times), "about 260 words", "400");
+    CheckSaidOnce(Said({1, kCorpusWords, 1}, times), "about 260 words", "10000");
+    CheckSaidOnce(Said({2, kCorpusWords, 1}, times), "about 260 words", "100000");
+    CheckSaidOnce(Said({1, kCorpusWords, 26}, times), "about 260 words", "400");
+  }
+  SECTION("a corpus that is too small for several workers") {
+    const std::vector<std::string> said = Said({2, 1'000'000, 1}, {.words = 260});
+    REQUIRE(said.size() == 1);
+    CHECK(said[0].ends_with("--workers 1"));
   }
   SECTION("an exchange that takes longer than computing") {
     const BatchTimes times{.words = 40000, .wait = 0.003, .compute = 0.002, .busy = 0.002};
-    CheckSaidOnce(Said({2, 1}, times), "2.00 ms and then waits 3.00 ms", "300000");
+    CheckSaidOnce(Said({2, kCorpusWords, 1}, times), "2.00 ms and then waits 3.00 ms", "300000");
   }
   SECTION("a GPU that waits for the host") {
     const BatchTimes times{.words = 8000, .wait = 0.003, .compute = 0.002, .busy = 0.001};
-    CheckSaidOnce(Said({1, 1}, times), "only 20% of the time", "40000");
+    CheckSaidOnce(Said({1, kCorpusWords, 1}, times), "only 20% of the time", "40000");
   }
 }
 

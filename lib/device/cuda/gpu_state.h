@@ -5,8 +5,8 @@
 namespace peertrain::cuda {
 
 // What all that belongs to one job on one GPU shares.
-struct Session {
-  explicit Session(int id) : gpu(id) {}
+struct GpuState {
+  explicit GpuState(int id) : gpu(id) {}
 
   const int gpu;
   Errors errors;
@@ -18,8 +18,8 @@ struct Session {
 class OnGpu {
  public:
   // It acts after a failure too, since things must still be freed.
-  explicit OnGpu(Session& session) : errors_(session.errors) {
-    errors_.Check(cudaSetDevice(session.gpu), "cudaSetDevice");
+  explicit OnGpu(GpuState& state) : errors_(state.errors) {
+    errors_.Check(cudaSetDevice(state.gpu), "cudaSetDevice");
     ExchangeMode();
   }
   OnGpu(const OnGpu&) = delete;
