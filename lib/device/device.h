@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -7,7 +8,10 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
+
+struct CUstream_st;
 
 namespace peertrain {
 
@@ -16,17 +20,39 @@ using DeviceFloats = std::unique_ptr<float[], std::function<void(float*)>>;
 // Host memory in parts, which can end anywhere, even within a float.
 using ByteParts = std::vector<std::span<const std::byte>>;
 
+// How floats lie in a message. Each region is encoded by itself, and padded to 4 bytes.
+enum class Encoding : uint8_t {
+  kFloat32,
+  // Rounded to the nearest, ties to even. What is not finite stays so.
+  kBfloat16,
+  // A float32 scale for each kInt8Block values, and after all of those a signed byte for each value.
+  kInt8,
+};
+inline constexpr int64_t kInt8Block = 256;
+
+inline int64_t EncodedBytes(Encoding encoding, int64_t floats) {
+  if (encoding == Encoding::kFloat32) return 4 * floats;
+  if (encoding == Encoding::kBfloat16) return (floats + 1) / 2 * 4;
+  return ((floats + kInt8Block - 1) / kInt8Block + (floats + 3) / 4) * 4;
+}
+
 // `size` floats: a run from `data` on or, if there are `rows`, those rows of a table at `data`.
 struct Region {
   float* data = nullptr;
   int64_t size = 0;
   std::span<const uint32_t> rows;
+  // Of its bytes in an import or export. kInt8 is only for runs.
+  Encoding encoding = Encoding::kFloat32;
+  // An export in kInt8 adds these `size` floats first, and leaves in them what it rounds away. Each
+  // is first limited to its block's largest magnitude, and a block that is not finite zeroes its
+  // own, so what is left of one wild batch cannot spoil the next.
+  float* residual = nullptr;
 
   // Requires rows.
   int64_t cols() const { return size / static_cast<int64_t>(rows.size()); }
 };
 
-// What both optimizers do around their own rule:
+// What the built-in optimizers do around their own rule:
 //   g = gradient_scale·sum + l2·w,   w ← (w − rate·direction)·keep
 struct StepScalars {
   float gradient_scale = 1;
@@ -44,11 +70,38 @@ struct AdamScalars {
   float epsilon = 0;
 };
 
-// One update's constants, the same for all chunks on all owners.
+struct SgdScalars {
+  // With 0 there is no state.
+  float momentum = 0;
+  bool nesterov = false;
+};
+
+struct AdagradScalars {
+  float epsilon = 0;
+};
+
+// Consecutive values of one chunk, for a user's own optimizer.
+struct CustomSlice {
+  // ChunkWork::tensor, and the place of the first value in it.
+  int tensor = 0;
+  int64_t offset = 0;
+  int64_t size = 0;
+  // gradient_scale·sum
+  const float* gradient = nullptr;
+  float* values = nullptr;
+  // Its arrays are `state_stride` floats apart.
+  float* state = nullptr;
+  int64_t state_stride = 0;
+  CUstream_st* stream = nullptr;
+};
+using CustomStep = std::function<void(const CustomSlice&)>;
+
+// One update's constants for one group of tensors, the same on all owners.
 struct StepRule {
   StepScalars common;
-  // Unset for SGD.
-  std::optional<AdamScalars> adam;
+  std::variant<SgdScalars, AdamScalars, AdagradScalars, CustomStep> kind;
+  // average += average_gain·(w − average), after the step, where a chunk has one.
+  float average_gain = 0;
 };
 
 // One batch's gradient of a chunk: all of it or, if there are `rows`, those rows side by side.
@@ -66,11 +119,30 @@ struct ChunkWork {
   int64_t cols = 0;
   // Added in this order.
   std::span<const Addend> addends;
-  // What was accumulated before. Step takes null for nothing.
+  // What was accumulated before. Step and Measure take null for nothing; but on a GPU a CustomStep
+  // needs one, unless there are `rows`.
   float* sum = nullptr;
-  // For Step. Adam's state is `size` means, then `size` variances.
+  // For Step: arrays of `size` floats, such as Adam's means and then its variances.
   float* state = nullptr;
   float* values = nullptr;
+  float* average = nullptr;
+  // If there are any, Step and Measure touch only these rows, and take time for no others. They are
+  // ascending and hold all the addends' rows. Then `sum` and `average` are null.
+  std::span<const uint32_t> rows;
+  // For a CustomStep: whose chunk it is, and where in the tensor it starts.
+  int tensor = 0;
+  int64_t start = 0;
+};
+
+// An exact sum of floats' rounded squares, so it does not depend on their order or division among
+// owners. Each bin adds the 24-bit significands of the squares with that biased exponent.
+struct SquareSum {
+  std::array<uint64_t, 256> bins{};
+
+  void Add(const SquareSum& other) {
+    for (size_t bin = 0; bin < bins.size(); ++bin) bins[bin] += other.bins[bin];
+  }
+  double Total() const;
 };
 
 // The end of a copy to the host.
@@ -140,13 +212,18 @@ class Device {
 
   // A task's calls come from the thread that computes, and follow its work on Gpu::stream().
 
-  // The task sees the effect of all calls so far. `gradients` is empty for a pause.
-  virtual void BeginTask(std::span<float> gradients) = 0;
+  // The task sees the effect of all calls so far. `gradients` are runs; a pause has none.
+  virtual void BeginTask(std::span<const Region> gradients) = 0;
   // Comes before the first write to a part of those gradients. It is zero from then on.
   virtual void OpenGradient(const Region& gradient) = 0;
-  // The gradient is complete. Puts its rows, if it has any, side by side in `packed`. By the end of
-  // the task, the host's `sum_of_squares` is set; it is not finite when a value or its square is
-  // not, and depends on nothing but the values.
+  // to = from, and to += scale·from. Either side of a copy, and `from` of a sum, may be a user's
+  // buffer, on the host or the device. One on the host is done with when the call returns.
+  virtual void Copy(const float* from, int64_t count, float* to) = 0;
+  virtual void Add(float scale, const float* from, int64_t count, float* to) = 0;
+  // The gradient is complete. Puts its rows, if it has any, side by side in `packed`. If it is in
+  // kBfloat16, what is to be sent is rounded so where it lies. By the end of the task, the host's
+  // `sum_of_squares` of that is set; it is not finite when a value or its square is not, and
+  // depends on nothing but the values.
   virtual void PushGradient(const Region& gradient, float* packed, double* sum_of_squares) = 0;
   // Of pushed gradients, or of their packed rows.
   virtual Exported ExportGradient(std::span<const Region> regions) = 0;
@@ -157,11 +234,16 @@ class Device {
   // They do not wait for a running task, so they must not change what it uses, or read what it
   // writes.
 
-  // Fills the regions, one after another. The bytes must come to their size.
+  // Fills the regions, one after another. The bytes must come to their encoded size.
   virtual void Import(const ByteParts& bytes, std::span<const Region> regions) = 0;
-  virtual Exported ExportValues(std::span<const Region> regions) = 0;
+  // Without `snapshot` the parts may be the regions' own memory.
+  virtual Exported ExportValues(std::span<const Region> regions, bool snapshot) = 0;
+  // Puts each region's floats side by side at its entry of `to`, rounded if it is in kBfloat16.
+  virtual void Gather(std::span<const Region> regions, std::span<float* const> to) = 0;
   // sum += Σ scale·addend
   virtual void Accumulate(std::span<const ChunkWork> chunks) = 0;
+  // Of scale·(sum + Σ scale·addend), element by element. Changes nothing; waits for a GPU.
+  virtual SquareSum Measure(float scale, std::span<const ChunkWork> chunks) = 0;
   // Steps along sum + Σ scale·addend, and leaves `sum` zeroed for the next update.
   virtual void Step(const StepRule& rule, std::span<const ChunkWork> chunks) = 0;
 

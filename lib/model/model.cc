@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <numeric>
 #include <utility>
 
@@ -44,6 +45,24 @@ void ParamSpec::Initialize(uint64_t seed, int64_t offset, std::span<float> value
 Param Model::Add(Key key, Shape shape, Initializer initializer, ParamOptions options) {
   params_.push_back({std::move(key), std::move(shape), std::move(initializer), options});
   return {static_cast<int>(params_.size()) - 1};
+}
+
+Param Model::Add(Key key, Shape shape, std::span<const float> values, ParamOptions options) {
+  // Shared, so that copies of the model are cheap.
+  const auto given = std::make_shared<const std::vector<float>>(values.begin(), values.end());
+  const auto copy = [given](const Shape&, Random, int64_t offset, std::span<float> part) {
+    std::copy_n(given->begin() + offset, part.size(), part.begin());
+  };
+  const Param param = Add(std::move(key), std::move(shape), copy, options);
+  params_.back().given_values = std::ssize(values);
+  return param;
+}
+
+std::optional<Param> Model::Find(const Key& key) const {
+  for (int index = 0; index < params_.size(); ++index) {
+    if (params_[index].key == key) return Param{index};
+  }
+  return std::nullopt;
 }
 
 }  // namespace peertrain

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
-#include <variant>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -12,28 +14,37 @@
 namespace peertrain {
 
 // An Optimizer as an owner runs it. The state is the owner's, so that it can be saved and moved
-// with the shard.
+// with the shard. All but Validate require that Validate passes.
 class UpdateRule {
  public:
-  explicit UpdateRule(const Optimizer& optimizer) : options_(optimizer.options_) {}
+  explicit UpdateRule(Optimizer optimizer) : optimizer_(std::move(optimizer)) {}
 
-  // InvalidArgument names a setting that is out of range.
-  absl::Status Validate() const;
+  // InvalidArgument names a setting that is out of range, or that contradicts the model or device.
+  absl::Status Validate(std::span<const ParamSpec> params, bool on_gpu) const;
   std::string Describe() const;
 
-  // What to multiply a tensor's gradient by.
-  float ClipFactor(double sum_of_squares) const;
+  // Group 0 has the tensors that are in no other.
+  int groups() const { return 1 + static_cast<int>(optimizer_.groups_.size()); }
+  int GroupOf(int tensor) const;
+  // Floats of state for each value; they are zero at first.
+  int state_width(int group) const;
+  bool is_custom(int group) const;
 
-  // Floats of state for each parameter value; they are zero at first.
-  int state_width() const;
+  std::optional<double> average_decay() const { return optimizer_.average_decay_; }
+  UpdateRule WithAverages(std::optional<double> decay) const;
 
-  // `step` counts from 1. InvalidArgument when the schedule gives an impossible rate.
-  absl::StatusOr<StepRule> Plan(int64_t step, int64_t first_batch, double total_weight) const;
+  // What to multiply each tensor of a batch's gradient by, given their finite sums of squares.
+  std::vector<float> ClipFactors(std::span<const double> sums_of_squares) const;
+  bool clips_mean() const { return optimizer_.mean_clip_.has_value(); }
+  // Requires clips_mean().
+  double MeanClipFactor(double sum_of_squares) const;
+
+  // `step` counts from 1. OutOfRange when the schedule gives an impossible rate.
+  absl::StatusOr<StepRule> Plan(int group, int64_t step, int64_t first_batch,
+                                double gradient_scale) const;
 
  private:
-  const AdamOptions* adam() const { return std::get_if<AdamOptions>(&options_); }
-
-  std::variant<SgdOptions, AdamOptions> options_;
+  Optimizer optimizer_;
 };
 
 }  // namespace peertrain

@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "peertrain/export.h"
 #include "peertrain/random.h"
 #include "peertrain/tensor.h"
 
@@ -27,23 +29,30 @@ struct Key {
 using Initializer =
     std::function<void(const Shape& shape, Random random, int64_t offset, std::span<float> values)>;
 
-Initializer Constant(float value);
-Initializer Uniform(float low, float high);
-Initializer Normal(float mean, float deviation);
+PEERTRAIN_EXPORT Initializer Constant(float value);
+PEERTRAIN_EXPORT Initializer Uniform(float low, float high);
+PEERTRAIN_EXPORT Initializer Normal(float mean, float deviation);
 // Uniform within ±√(6 / (rows + cols)).
-Initializer GlorotUniform();
+PEERTRAIN_EXPORT Initializer GlorotUniform();
 
 struct ParamOptions {
-  // For embedding tables: a batch names its rows ahead (Callbacks::name_rows), and only those
-  // travel. The optimizer still steps every row.
+  // For embedding tables: a batch names its rows ahead, and only those travel. Every worker still
+  // has room for the whole table, and the optimizer still steps every row.
   bool row_transport = false;
+  // For tables larger than one worker: rows lie only at their owners, a batch sees just those that
+  // it named, and the optimizer, with its l2 and weight decay, touches no others.
+  bool sparse = false;
+  // Keeps its values, and has no optimizer state. It never travels, unless it is sparse.
+  bool frozen = false;
 };
 
-struct ParamSpec {
+struct PEERTRAIN_EXPORT ParamSpec {
   Key key;
   Shape shape;
   Initializer initializer;
   ParamOptions options;
+  // How many initial values Model::Add was given in place of an initializer.
+  std::optional<int64_t> given_values;
 
   int64_t size() const;
   // As in TensorView.
@@ -59,11 +68,16 @@ struct Param {
   int index = -1;
 };
 
-// The list of what is trained. Every worker builds the same one; it holds no values.
-class Model {
+// The list of what is trained. Every worker builds the same one.
+class PEERTRAIN_EXPORT Model {
  public:
   // A repeated key or an impossible shape is reported by Worker::Join.
   Param Add(Key key, Shape shape, Initializer initializer, ParamOptions options = {});
+  // Starts from a copy of `values`. If they differ between workers, set
+  // JobOptions::initialize_on_rank_zero.
+  Param Add(Key key, Shape shape, std::span<const float> values, ParamOptions options = {});
+
+  std::optional<Param> Find(const Key& key) const;
 
   // Something else that all workers must agree on, such as a label set or a digest of the data.
   // The join is refused, with both values, when they differ.

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "peertrain/export.h"
 
 namespace peertrain {
 
@@ -11,7 +12,7 @@ inline constexpr int kMaxWorkers = 4096;
 inline constexpr int kMaxThreads = 4096;
 
 // Where this process stands in its job.
-struct Placement {
+struct PEERTRAIN_EXPORT Placement {
   // host:port. Empty for a job of one worker, which needs no network.
   std::string coordinator;
   int rank = 0;
@@ -37,6 +38,6 @@ struct Placement {
 };
 
 // The cores that the affinity mask and the cgroup's quota allow; at least 1.
-int UsableCores();
+PEERTRAIN_EXPORT int UsableCores();
 
 }  // namespace peertrain

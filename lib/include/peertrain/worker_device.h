@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "peertrain/export.h"
 #include "peertrain/placement.h"
 
 // What cudaStream_t and cublasHandle_t point to, so that no CUDA header is needed here.
@@ -40,14 +41,14 @@ struct GpuSurvey {
   // Whether the problem is a driver that fails, rather than the lack of a driver or of a GPU.
   bool broken = false;
 };
-GpuSurvey SurveyGpus();
+PEERTRAIN_EXPORT GpuSurvey SurveyGpus();
 
 // What a program has code for.
 enum class Runs { kOnGpu, kOnGpuOrCpu };
 
 // Where a worker computes: the CPU by default, or one GPU. Give it to JobOptions::device. Copies
 // share the GPU's stream and handle, which last as long as any copy or Worker.
-class WorkerDevice {
+class PEERTRAIN_EXPORT WorkerDevice {
  public:
   // Takes the GPU that Placement::gpus and the local rank pick, and makes it this thread's current
   // one. No other GPU gets a context. It is the CPU only with kOnGpuOrCpu, and only when the CPU
@@ -74,6 +75,10 @@ class WorkerDevice {
   // Set to stream(), with a workspace of its own, so that its results are the same in every run.
   // cublasSetStream would drop that workspace.
   cublasContext* cublas() const;
+
+  // The same GPU, but working in a stream of yours, which must outlive the result and its Workers.
+  // InvalidArgument on the CPU.
+  absl::StatusOr<WorkerDevice> WithStream(CUstream_st* stream) const;
 
   // Compares the library's own kernels with plain arithmetic, on the CPU too. Names one that fails.
   absl::Status CheckKernels() const;

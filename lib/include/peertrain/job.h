@@ -1,0 +1,132 @@
+// A job's options, and the figures that it reports.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "peertrain/optimizer.h"
+#include "peertrain/placement.h"
+#include "peertrain/worker_device.h"
+
+namespace peertrain {
+
+// When owners update, and so when workers wait. Only kSync gives one result for any worker count.
+enum class Mode {
+  // An update takes its K batches, all computed on the version before it.
+  kSync,
+  // The same, but computed up to `staleness` versions back. A worker waits only when that far
+  // ahead.
+  kStale,
+  // Each owner updates on any K batches that arrive, and drops those computed more than `staleness`
+  // of its versions back.
+  kAsync,
+  // Each worker steps a whole copy of the model for `local_steps` batches, and owners then step
+  // along the weighted mean of the changes.
+  kLocal,
+};
+
+// How floats travel. Owners keep fp32 values and state, and a Pause sees those values exactly.
+enum class Wire {
+  kFp32,
+  // Gradients and a batch's values are rounded to bfloat16, even for a lone worker, so the result
+  // still does not depend on the worker count.
+  kBf16,
+  // Values and tables' rows as kBf16. Other gradients take a byte a value, and each worker adds
+  // what was rounded away to its next gradient; so the result depends on the worker count.
+  kInt8,
+};
+
+// For JobOptions::batches: go on until a pause stops the job.
+inline constexpr int64_t kUnlimitedBatches = int64_t{1} << 60;
+inline constexpr int kDefaultStaleness = 2;
+inline constexpr int kDefaultLocalSteps = 16;
+
+// All before join_timeout must be the same on every worker. Join refuses an option that the mode
+// has no use for.
+struct JobOptions {
+  // An indexed job is batches 0 to batches − 1, and batch i falls to rank i mod N. With 0 it is an
+  // iterator job: each worker brings data of its own, as much or as little as it has.
+  int64_t batches = 0;
+  // K, the batches in one update; 0 means the worker count, which an iterator job requires unless
+  // it is kAsync. With the same K and the same arithmetic (build, kind of CPU or GPU, threads), any
+  // number of workers gives an indexed kSync job the same bits. Not for kLocal.
+  int batches_per_update = 0;
+
+  Mode mode = Mode::kSync;
+  // For kStale and kAsync.
+  std::optional<int> staleness;
+  // For kLocal. The outer optimizer is by default Sgd({.learn_rate = 1}), which takes the mean of
+  // the workers' copies.
+  std::optional<int> local_steps;
+  std::optional<Optimizer> outer_optimizer;
+  Wire wire = Wire::kFp32;
+
+  // Keys the initial values.
+  uint64_t seed = 0;
+  // Runs initializers on rank 0 alone and sends the values to the others, for when only rank 0 has
+  // the file, or each process drew its own random numbers.
+  bool initialize_on_rank_zero = false;
+  // An indexed job pauses at the first update boundary at or after each multiple of this many
+  // batches, and always after the last batch.
+  int64_t pause_every = 0;
+  // The job fails after this many non-finite batches in a row.
+  int max_nonfinite_run = 20;
+  // How many batches' gradients an owner holds at a time; 0 means the worker count, which comes to
+  // one model's size. Not for kAsync, where it holds one from each worker.
+  int credit = 0;
+
+  // The longest wait for all workers to arrive.
+  std::chrono::milliseconds join_timeout = std::chrono::seconds(60);
+  // The longest that any later wait may last. It must cover a peer's slowest batch and pause.
+  std::chrono::milliseconds timeout = std::chrono::minutes(30);
+  // Placement::FromEnvironment() when unset.
+  std::optional<Placement> placement;
+  // Where the parameters, the gradients and the optimizer's state lie. On a GPU, Join reserves the
+  // memory that the job will need there. All workers must have the same kind of device.
+  WorkerDevice device;
+  // Is told, once and on the thread that drives the Worker, when under half of the gradients are
+  // being used. The library prints nothing itself.
+  std::function<void(const std::string&)> warn;
+};
+
+// The job so far. At a pause and at the end it is the same on every worker. In kAsync, where each
+// owner decides alone, those are the figures of the owner that dropped most.
+struct JobStats {
+  // The sum of the next three.
+  int64_t batches = 0;
+  int64_t gradients_used = 0;
+  // Too stale, which happens only in kAsync.
+  int64_t gradients_dropped = 0;
+  int64_t gradients_nonfinite = 0;
+  // The sum of the finite batches' losses.
+  double loss = 0;
+
+  double share_used() const {
+    return batches == 0 ? 1 : static_cast<double>(gradients_used) / static_cast<double>(batches);
+  }
+};
+
+// This worker alone.
+struct WorkerStats {
+  int64_t batches = 0;
+  // What it has sent to peers of gradients and values, without headers.
+  int64_t payload_bytes_sent = 0;
+  // As an owner: batches that it dropped as too stale, and messages that came twice.
+  int64_t gradients_dropped = 0;
+  int64_t gradients_duplicate = 0;
+};
+
+struct WorkerInfo {
+  int rank = 0;
+  std::string host;
+  // WorkerDevice::name()
+  std::string device;
+  int threads = 1;
+  // The bytes of parameter values that it owns.
+  int64_t shard_bytes = 0;
+};
+
+}  // namespace peertrain
