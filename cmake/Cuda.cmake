@@ -32,12 +32,17 @@ if(cuda_problem STREQUAL "")
   if(NOT "$ENV{CUDAARCHS}" STREQUAL "")
     set(CMAKE_CUDA_ARCHITECTURES "$ENV{CUDAARCHS}" CACHE STRING "CUDA architectures")
   endif()
-  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    peertrain_default_architectures("${known_architectures}" CMAKE_CUDA_ARCHITECTURES)
-  endif()
   peertrain_require_architectures("${CMAKE_CUDA_ARCHITECTURES}" "${known_architectures}")
   if(NOT CMAKE_CUDA_COMPILER AND "$ENV{CUDACXX}" STREQUAL "")
     set(CMAKE_CUDA_COMPILER ${nvcc} CACHE FILEPATH "CUDA compiler" FORCE)
+  endif()
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    # The enclosing project may enable CUDA later, and then needs CMake's default in the cache.
+    enable_language(CUDA)
+    set(PEERTRAIN_CMAKES_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CACHE INTERNAL "")
+  endif()
+  if("${CMAKE_CUDA_ARCHITECTURES}" STREQUAL "${PEERTRAIN_CMAKES_ARCHITECTURES}")
+    peertrain_default_architectures("${known_architectures}" CMAKE_CUDA_ARCHITECTURES)
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit QUIET)
@@ -71,7 +76,7 @@ else()
 endif()
 
 # peertrain_finds_modules(TARGET)
-# Gives programs that link the target a run path to the modules, in the build and once installed.
+# Gives programs that link the static target a run path to the modules, in the build and once installed.
 function(peertrain_finds_modules target)
   if(PEERTRAIN_HAVE_CUDA)
     # Those in bin/ find them anyway. They are also installed, and CMake would end their run path
@@ -111,6 +116,5 @@ function(peertrain_cuda_module name)
     CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/peertrain
     INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
-  install(TARGETS ${name} DESTINATION lib/peertrain)
   set_property(GLOBAL APPEND PROPERTY PEERTRAIN_CUDA_MODULES ${name})
 endfunction()

@@ -1,20 +1,22 @@
 # Compiler settings, and the functions that declare the project's targets.
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+# In another project's build, these are that project's to choose.
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  find_program(PEERTRAIN_CCACHE ccache)
+  if(PEERTRAIN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${PEERTRAIN_CCACHE})
+  endif()
 endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-
-find_program(PEERTRAIN_CCACHE ccache)
-if(PEERTRAIN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${PEERTRAIN_CCACHE})
-endif()
 
 # No implicit fused multiply-add: a result must not depend on how a loop was split.
 set(cxx_options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off)
@@ -43,8 +45,7 @@ function(peertrain_library name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
   list(FILTER sources EXCLUDE REGEX "main\\.cc$")
   add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC ${ARG_PUBLIC}
-                        PRIVATE $<BUILD_INTERFACE:peertrain_base> ${ARG_PRIVATE})
+  target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE peertrain_base ${ARG_PRIVATE})
 endfunction()
 
 # peertrain_test(NAME FOLDERS dir... LINK target... [LABELS label...])

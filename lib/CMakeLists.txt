@@ -2,36 +2,66 @@
 add_library(peertrain_internal INTERFACE)
 target_include_directories(peertrain_internal INTERFACE .)
 target_link_libraries(peertrain_internal INTERFACE peertrain_base)
-set(internal $<BUILD_INTERFACE:peertrain_internal>)
+
+# The layers, from the bottom up. The project's own programs and tests link these.
 
 # Models, devices and optimizers: no gRPC.
 peertrain_library(peertrain_core FOLDERS model device device/cpu optim
   PUBLIC absl::status absl::statusor
-  PRIVATE ${internal} hwy::hwy absl::strings absl::str_format)
-target_include_directories(peertrain_core PUBLIC
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  PRIVATE peertrain_internal hwy::hwy)
+target_include_directories(peertrain_core PUBLIC include)
 target_compile_features(peertrain_core PUBLIC cxx_std_20)
 peertrain_finds_modules(peertrain_core)
 
 peertrain_cuda_module(peertrain_cuda FOLDER device/cuda INCLUDE . include)
 
-peertrain_library(peertrain_protocol FOLDERS protocol PUBLIC peertrain_core PRIVATE ${internal})
+peertrain_library(peertrain_protocol FOLDERS protocol
+  PUBLIC peertrain_core
+  PRIVATE peertrain_internal)
 peertrain_library(peertrain_transport FOLDERS transport
   PUBLIC peertrain_protocol
-  PRIVATE ${internal} peertrain_proto absl::synchronization Threads::Threads)
-peertrain_library(peertrain FOLDERS actor
+  PRIVATE peertrain_internal peertrain_proto absl::synchronization Threads::Threads)
+peertrain_library(peertrain FOLDERS actor checkpoint
   PUBLIC peertrain_core Eigen3::Eigen
-  PRIVATE ${internal} peertrain_transport OpenSSL::Crypto)
-add_library(peertrain::peertrain ALIAS peertrain)
+  PRIVATE peertrain_internal peertrain_transport protobuf::libprotobuf OpenSSL::Crypto)
+set_target_properties(peertrain PROPERTIES OUTPUT_NAME peertrain_actor)
 
-include(CMakePackageConfigHelpers)
-set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/peertrain)
-install(TARGETS peertrain peertrain_core peertrain_protocol peertrain_transport peertrain_proto
-        EXPORT peertrainTargets)
-install(DIRECTORY include/peertrain TYPE INCLUDE)
-install(EXPORT peertrainTargets NAMESPACE peertrain:: DESTINATION ${package_dir})
-write_basic_package_version_file(peertrainConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_SOURCE_DIR}/cmake/peertrainConfig.cmake
-              ${CMAKE_CURRENT_BINARY_DIR}/peertrainConfigVersion.cmake
-        DESTINATION ${package_dir})
+# What users link: libpeertrain.so and libpeertrain.a, both of the layers' objects.
+
+set(layers peertrain peertrain_transport peertrain_proto peertrain_protocol peertrain_core)
+set_target_properties(${layers} PROPERTIES
+                      CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+list(TRANSFORM layers REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>" OUTPUT_VARIABLE objects)
+
+add_library(peertrain_shared SHARED ${objects})
+add_library(peertrain_static STATIC ${objects})
+foreach(library peertrain_shared peertrain_static)
+  target_include_directories(${library} INTERFACE
+                             $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  target_compile_features(${library} INTERFACE cxx_std_20)
+  target_link_libraries(${library}
+    PUBLIC absl::status absl::statusor Eigen3::Eigen
+    PRIVATE absl::strings absl::str_format absl::synchronization gRPC::grpc++ protobuf::libprotobuf
+            hwy::hwy OpenSSL::Crypto Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME peertrain LINKER_LANGUAGE CXX)
+  # A project that adds this one with EXCLUDE_FROM_ALL builds only what its programs need.
+  if(TARGET peertrain_cuda AND NOT PROJECT_IS_TOP_LEVEL)
+    add_dependencies(${library} peertrain_cuda)
+  endif()
+endforeach()
+
+add_library(peertrain::peertrain ALIAS peertrain_shared)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(peertrain_shared PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
+# Clang leaves a sanitizer's runtime to the program, so an enclosing project's flags may need that.
+if(PROJECT_IS_TOP_LEVEL AND NOT PEERTRAIN_SANITIZE)
+  target_link_options(peertrain_shared PRIVATE LINKER:--no-undefined)
+endif()
+# Before 1.0, a minor version may change the ABI. The library finds the modules from its own folder.
+set_target_properties(peertrain_shared PROPERTIES EXPORT_NAME peertrain LINK_DEPENDS ${exports}
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_library(peertrain::static ALIAS peertrain_static)
+set_target_properties(peertrain_static PROPERTIES EXPORT_NAME static)
+peertrain_finds_modules(peertrain_static)

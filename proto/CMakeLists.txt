@@ -15,6 +15,5 @@ endforeach()
 
 add_library(peertrain_proto STATIC ${generated})
 target_compile_options(peertrain_proto PRIVATE -w)
-target_include_directories(peertrain_proto SYSTEM
-                           PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
+target_include_directories(peertrain_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(peertrain_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)

@@ -11,7 +11,8 @@ add_executable(peertrain-launch launch_main.cc)
 target_link_libraries(peertrain-launch PRIVATE peertrain_launch)
 add_executable(peertrain-server server_main.cc)
 target_link_libraries(peertrain-server PRIVATE peertrain_coordinator CLI11::CLI11)
-install(TARGETS peertrain-launch peertrain-server)
+add_executable(peertrain::launch ALIAS peertrain-launch)
+set_target_properties(peertrain-launch PROPERTIES EXPORT_NAME launch)
 
 # CLI11 takes long to optimize, and runs once.
 set_source_files_properties(launch/plan.cc server_main.cc PROPERTIES

@@ -5,4 +5,3 @@ target_link_libraries(peertrain_cli PRIVATE
 # CLI11 takes long to optimize, and runs once.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS PEERTRAIN_VERSION="${PROJECT_VERSION}")
-install(TARGETS peertrain_cli)

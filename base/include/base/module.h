@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -12,16 +13,30 @@ namespace peertrain {
 // A module and the program that loads it share C++ interfaces, so both must be of one version.
 inline constexpr char kModuleVersion[] = PEERTRAIN_MODULE_VERSION;
 
+// The shared library that this code is in, or else the program. Empty if that cannot be found.
+inline std::filesystem::path OwnBinary() {
+  Dl_info info;
+  link_map* binary = nullptr;
+  dladdr1(kModuleVersion, &info, reinterpret_cast<void**>(&binary), RTLD_DL_LINKMAP);
+  const bool in_library = binary != nullptr && *binary->l_name != '\0';
+  std::error_code error;
+  return std::filesystem::canonical(in_library ? binary->l_name : "/proc/self/exe", error);
+}
+
 // In PEERTRAIN_MODULE_PATH if that is set; else where a build or an installation keeps it, seen
-// from this program; else wherever the dynamic linker looks.
+// from this binary; else wherever the dynamic linker looks.
 inline std::string ModulePath(const std::string& file) {
   if (const char* folder = std::getenv("PEERTRAIN_MODULE_PATH"); folder && *folder != '\0') {
     return std::filesystem::path(folder) / file;
   }
-  std::error_code error;
-  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", error);
-  const std::filesystem::path beside = program.parent_path().parent_path() / "lib/peertrain" / file;
-  return std::filesystem::exists(beside, error) ? beside.string() : file;
+  // Above bin/, lib/ or lib64/ is the prefix; above lib/x86_64-linux-gnu/ is the prefix's lib/.
+  const std::filesystem::path above = OwnBinary().parent_path().parent_path();
+  if (above.empty()) return file;
+  for (const char* folder : {"lib/peertrain", "peertrain"}) {
+    std::error_code error;
+    if (std::filesystem::exists(above / folder / file, error)) return above / folder / file;
+  }
+  return file;
 }
 
 // The function that `file` exports with PEERTRAIN_MODULE_ENTRY, or null and the `problem`. The
