@@ -66,7 +66,8 @@ class Check {
 
     for (const size_t count : {size_t{0}, size_t{1}, size_t{3}, regions.size()}) {
       const auto some = std::span(regions).first(count);
-      Compare("exported values", Read(device_.ExportValues(some)), Pick(expected, memory, some));
+      Compare("exported values", Read(device_.ExportValues(some, false)),
+              Pick(expected, memory, some));
     }
   }
 
@@ -77,7 +78,8 @@ class Check {
     if (memory == nullptr) return;
     const Rows rows = EveryNth(1, 3);
     const std::vector<Region> regions = RunsAndRows(memory, rows);
-    device_.BeginTask({memory, kRunsExtent + kTable});
+    const Region all{memory, kRunsExtent + kTable};
+    device_.BeginTask({&all, 1});
     for (const Region& region : regions) device_.OpenGradient(region);
     device_.EndTask();
     const Floats opened = Pick(Get(memory, kRunsExtent + kTable), memory, regions);
@@ -209,7 +211,7 @@ class Check {
       const Doubles sum = Sum();
       for (size_t i = 0; i < sum.size(); ++i) {
         double direction = rule.common.gradient_scale * sum[i] + rule.common.l2 * values[i];
-        if (const auto& adam = rule.adam) {
+        if (const auto* adam = std::get_if<AdamScalars>(&rule.kind)) {
           double& mean = state[i];
           double& variance = state[sum.size() + i];
           mean = adam->beta1 * mean + adam->gain1 * direction;
@@ -342,7 +344,7 @@ std::vector<KernelResult> CheckDeviceKernels(Device& device) {
   run("packing and norms", &Check::Pushing);
   run("norms that are not finite", &Check::NonFinite);
   run("sum of gradients", &Check::Update, std::nullopt);
-  run("SGD step", &Check::Update, StepRule{kScalars, std::nullopt});
+  run("SGD step", &Check::Update, StepRule{kScalars, SgdScalars{}});
   run("Adam step", &Check::Update, StepRule{kScalars, kAdam});
   run("same bits across chunks and early sums", &Check::SameBits);
   return results;

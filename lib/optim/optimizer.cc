@@ -28,7 +28,10 @@ Schedule::Schedule(double constant)
     : Schedule(absl::StrFormat("%.15g", constant), [constant](int64_t) { return constant; }) {}
 
 Schedule::Schedule(std::string description, std::function<double(int64_t)> rate)
-    : description_(std::move(description)), rate_(std::move(rate)) {}
+    : description_(std::move(description)), rate_(std::move(rate)) {
+  // So that Join refuses it as it does any other impossible rate.
+  if (!rate_) rate_ = [](int64_t) { return std::nan(""); };
+}
 
 Schedule Schedule::WarmupLinear(double peak, int64_t warmup, int64_t total) {
   return WarmupThen("WarmupLinear", peak, warmup, total, [](double done) { return 1 - done; });
@@ -39,7 +42,29 @@ Schedule Schedule::WarmupCosine(double peak, int64_t warmup, int64_t total) {
                     [](double done) { return (1 + std::cos(std::numbers::pi * done)) / 2; });
 }
 
-Optimizer Sgd(SgdOptions options) { return Optimizer(std::move(options)); }
-Optimizer Adam(AdamOptions options) { return Optimizer(std::move(options)); }
+Optimizer Optimizer::WithGroup(std::vector<Param> params, const Optimizer& group) const {
+  Optimizer changed = *this;
+  changed.group_params_.push_back(std::move(params));
+  changed.groups_.push_back(group);
+  return changed;
+}
+
+Optimizer Optimizer::WithBatchClip(double max_norm) const {
+  Optimizer changed = *this;
+  changed.batch_clip_ = max_norm;
+  return changed;
+}
+
+Optimizer Optimizer::WithMeanClip(double max_norm) const {
+  Optimizer changed = *this;
+  changed.mean_clip_ = max_norm;
+  return changed;
+}
+
+Optimizer Optimizer::WithAverages(double decay) const {
+  Optimizer changed = *this;
+  changed.average_decay_ = decay;
+  return changed;
+}
 
 }  // namespace peertrain

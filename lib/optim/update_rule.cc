@@ -1,91 +1,168 @@
 #include "optim/update_rule.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "base/status.h"
+#include "absl/strings/str_join.h"
+#include "optim/shared_options.h"
 
 namespace peertrain {
 namespace {
 
-constexpr double kLargest = std::numeric_limits<float>::max();
-
-absl::Status CheckNotNegative(const std::string& name, double value) {
-  if (value >= 0 && value <= kLargest) return absl::OkStatus();
-  return BadInput("the optimizer's ", name, " is ", value, "; it must be finite and at least 0");
+std::string DescribeRule(const Optimizer::Rule& rule) {
+  if (const auto* custom = std::get_if<CustomRule>(&rule)) {
+    return absl::StrFormat("Custom(%s, state_width %d)", (*custom)->Describe(),
+                           (*custom)->state_width());
+  }
+  const SharedOptions options = *SharedOptionsOf(rule);
+  const std::string shared = absl::StrFormat(
+      "learn_rate %s, clip_norm %.15g, l2 %.15g, weight_decay %.15g",
+      options.learn_rate->description(), options.clip_norm, options.l2, options.weight_decay);
+  if (const auto* sgd = std::get_if<SgdOptions>(&rule)) {
+    return absl::StrFormat("SGD(%s, momentum %.15g%s)", shared, sgd->momentum,
+                           sgd->nesterov ? ", nesterov" : "");
+  }
+  if (const auto* adam = std::get_if<AdamOptions>(&rule)) {
+    return absl::StrFormat("Adam(%s, beta1 %.15g, beta2 %.15g, epsilon %.15g)", shared, adam->beta1,
+                           adam->beta2, adam->epsilon);
+  }
+  return absl::StrFormat("Adagrad(%s, epsilon %.15g)", shared,
+                         std::get<AdagradOptions>(rule).epsilon);
 }
 
-absl::Status CheckBeta(const char* name, double value) {
-  if (value >= 0 && value < 1) return absl::OkStatus();
-  return BadInput("the optimizer's ", name, " is ", value, "; it must be at least 0 and below 1");
+// A limit of 0 is none.
+double ClipFactor(double limit, double sum_of_squares) {
+  const double norm = std::sqrt(sum_of_squares);
+  return limit > 0 && norm > limit ? limit / norm : 1;
+}
+
+CustomStep StepOf(const CustomRule& rule, int64_t step, int64_t batch) {
+  return [rule, step, batch, width = rule->state_width()](const CustomSlice& slice) {
+    const auto size = static_cast<size_t>(slice.size);
+    std::array<std::span<float>, UpdateRule::kMostStateWidth> state;
+    for (int i = 0; i < width; ++i) state[i] = {slice.state + i * slice.state_stride, size};
+    rule->Step({.param = {slice.tensor},
+                .offset = slice.offset,
+                .step = step,
+                .batch = batch,
+                .gradient = {slice.gradient, size},
+                .values = {slice.values, size},
+                .state = std::span(state).first(width),
+                .stream = slice.stream});
+  };
 }
 
 }  // namespace
 
-absl::Status UpdateRule::Validate() const {
-  RETURN_IF_ERROR(std::visit(
-      [](const auto& options) {
-        RETURN_IF_ERROR(CheckNotNegative("learn_rate", options.learn_rate(0)));
-        RETURN_IF_ERROR(CheckNotNegative("clip_norm", options.clip_norm));
-        RETURN_IF_ERROR(CheckNotNegative("l2", options.l2));
-        return CheckNotNegative("weight_decay", options.weight_decay);
-      },
-      options_));
-  if (adam() == nullptr) return absl::OkStatus();
-  RETURN_IF_ERROR(CheckBeta("beta1", adam()->beta1));
-  RETURN_IF_ERROR(CheckBeta("beta2", adam()->beta2));
-  // A smaller one is flushed to zero, and a value with no gradient would become 0 / 0.
-  if (adam()->epsilon >= std::numeric_limits<float>::min()) {
-    return CheckNotNegative("epsilon", adam()->epsilon);
+UpdateRule::UpdateRule(Optimizer optimizer) : optimizer_(std::move(optimizer)) {
+  for (int group = 1; group < groups(); ++group) {
+    for (const Param param : optimizer_.group_params_[group - 1]) group_of_[param.index] = group;
   }
-  return BadInput("the optimizer's epsilon is ", adam()->epsilon, "; it must be at least 1.2e-38");
+}
+
+const Optimizer::Rule& UpdateRule::RuleOf(int group) const {
+  return group == 0 ? optimizer_.rule_ : optimizer_.groups_[group - 1].rule_;
 }
 
 std::string UpdateRule::Describe() const {
-  const std::string shared = std::visit(
-      [](const auto& options) {
-        return absl::StrFormat("learn_rate %s, clip_norm %.15g, l2 %.15g, weight_decay %.15g",
-                               options.learn_rate.description(), options.clip_norm, options.l2,
-                               options.weight_decay);
-      },
-      options_);
-  if (adam() == nullptr) return absl::StrFormat("SGD(%s)", shared);
-  return absl::StrFormat("Adam(%s, beta1 %.15g, beta2 %.15g, epsilon %.15g)", shared, adam()->beta1,
-                         adam()->beta2, adam()->epsilon);
+  std::string text = DescribeRule(RuleOf(0));
+  for (int group = 1; group < groups(); ++group) {
+    std::vector<int> tensors;
+    for (const auto& [tensor, its_group] : group_of_) {
+      if (its_group == group) tensors.push_back(tensor);
+    }
+    absl::StrAppend(&text, "; ", DescribeRule(RuleOf(group)), " for parameters ",
+                    absl::StrJoin(tensors, " "));
+  }
+  const auto append = [&](const char* name, std::optional<double> value) {
+    if (value) absl::StrAppendFormat(&text, "; %s %.15g", name, *value);
+  };
+  append("batch clip", optimizer_.batch_clip_);
+  append("mean clip", optimizer_.mean_clip_);
+  append("averages with decay", optimizer_.average_decay_);
+  return text;
 }
 
-float UpdateRule::ClipFactor(double sum_of_squares) const {
-  const double limit = std::visit([](const auto& options) { return options.clip_norm; }, options_);
-  const double norm = std::sqrt(sum_of_squares);
-  return limit > 0 && norm > limit ? static_cast<float>(limit / norm) : 1.0f;
+int UpdateRule::GroupOf(int tensor) const {
+  const auto found = group_of_.find(tensor);
+  return found == group_of_.end() ? 0 : found->second;
 }
 
-int UpdateRule::state_width() const { return adam() != nullptr ? 2 : 0; }
+int UpdateRule::state_width(int group) const {
+  const Optimizer::Rule& rule = RuleOf(group);
+  if (const auto* custom = std::get_if<CustomRule>(&rule)) return (*custom)->state_width();
+  if (const auto* sgd = std::get_if<SgdOptions>(&rule)) return sgd->momentum > 0 ? 1 : 0;
+  return std::holds_alternative<AdamOptions>(rule) ? 2 : 1;
+}
 
-absl::StatusOr<StepRule> UpdateRule::Plan(int64_t step, int64_t first_batch,
-                                          double total_weight) const {
-  StepRule plan;
-  double rate = 0;
-  std::visit(
-      [&](const auto& options) {
-        rate = options.learn_rate(first_batch);
-        plan.common.l2 = static_cast<float>(options.l2);
-        plan.common.keep = static_cast<float>(1 - rate * options.weight_decay);
-      },
-      options_);
-  RETURN_IF_ERROR(CheckNotNegative(absl::StrCat("learn_rate at batch ", first_batch), rate));
-  if (const AdamOptions* options = adam()) {
-    const auto t = static_cast<double>(step);
-    rate *= std::sqrt(1 - std::pow(options->beta2, t)) / (1 - std::pow(options->beta1, t));
-    plan.adam = AdamScalars{.beta1 = static_cast<float>(options->beta1),
-                            .beta2 = static_cast<float>(options->beta2),
-                            .gain1 = static_cast<float>(1 - options->beta1),
-                            .gain2 = static_cast<float>(1 - options->beta2),
-                            .epsilon = static_cast<float>(options->epsilon)};
+bool UpdateRule::is_custom(int group) const {
+  return std::holds_alternative<CustomRule>(RuleOf(group));
+}
+
+UpdateRule UpdateRule::WithAverages(std::optional<double> decay) const {
+  UpdateRule changed = *this;
+  changed.optimizer_.average_decay_ = decay;
+  return changed;
+}
+
+std::vector<float> UpdateRule::ClipFactors(std::span<const double> sums_of_squares) const {
+  std::vector<float> factors(sums_of_squares.size());
+  double clipped_squares = 0;
+  for (int tensor = 0; tensor < factors.size(); ++tensor) {
+    const std::optional<SharedOptions> options = SharedOptionsOf(RuleOf(GroupOf(tensor)));
+    const double factor = ClipFactor(options ? options->clip_norm : 0, sums_of_squares[tensor]);
+    factors[tensor] = static_cast<float>(factor);
+    clipped_squares += factor * factor * sums_of_squares[tensor];
+  }
+  const double whole = ClipFactor(optimizer_.batch_clip_.value_or(0), clipped_squares);
+  for (float& factor : factors) factor = static_cast<float>(factor * whole);
+  return factors;
+}
+
+double UpdateRule::MeanClipFactor(double sum_of_squares) const {
+  return ClipFactor(optimizer_.mean_clip_.value_or(0), sum_of_squares);
+}
+
+absl::StatusOr<StepRule> UpdateRule::Plan(int group, int64_t step, int64_t first_batch,
+                                          double gradient_scale) const {
+  const Optimizer::Rule& rule = RuleOf(group);
+  const auto t = static_cast<double>(step);
+  StepRule plan{.common = {.gradient_scale = static_cast<float>(gradient_scale)}};
+  if (const std::optional<double> decay = average_decay()) {
+    plan.average_gain = static_cast<float>(1 - std::min(*decay, (1 + t) / (10 + t)));
+  }
+  if (const auto* custom = std::get_if<CustomRule>(&rule)) {
+    plan.kind = StepOf(*custom, step, first_batch);
+    return plan;
+  }
+
+  const SharedOptions options = *SharedOptionsOf(rule);
+  double rate = (*options.learn_rate)(first_batch);
+  if (!(rate >= 0 && rate <= std::numeric_limits<float>::max())) {
+    return absl::OutOfRangeError(absl::StrCat(OwnerOfSettings(group), " learn_rate at batch ",
+                                              first_batch, " is ", rate,
+                                              "; it must be finite and at least 0"));
+  }
+  plan.common.l2 = static_cast<float>(options.l2);
+  plan.common.keep = static_cast<float>(1 - rate * options.weight_decay);
+  if (const auto* sgd = std::get_if<SgdOptions>(&rule)) {
+    plan.kind = SgdScalars{static_cast<float>(sgd->momentum), sgd->nesterov};
+  } else if (const auto* adam = std::get_if<AdamOptions>(&rule)) {
+    rate *= std::sqrt(1 - std::pow(adam->beta2, t)) / (1 - std::pow(adam->beta1, t));
+    plan.kind = AdamScalars{.beta1 = static_cast<float>(adam->beta1),
+                            .beta2 = static_cast<float>(adam->beta2),
+                            .gain1 = static_cast<float>(1 - adam->beta1),
+                            .gain2 = static_cast<float>(1 - adam->beta2),
+                            .epsilon = static_cast<float>(adam->epsilon)};
+  } else {
+    plan.kind = AdagradScalars{static_cast<float>(std::get<AdagradOptions>(rule).epsilon)};
   }
   plan.common.rate = static_cast<float>(rate);
-  plan.common.gradient_scale = static_cast<float>(1 / total_weight);
   return plan;
 }
 

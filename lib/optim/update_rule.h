@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,7 +18,9 @@ namespace peertrain {
 // with the shard. All but Validate require that Validate passes.
 class UpdateRule {
  public:
-  explicit UpdateRule(Optimizer optimizer) : optimizer_(std::move(optimizer)) {}
+  static constexpr int kMostStateWidth = 16;
+
+  explicit UpdateRule(Optimizer optimizer);
 
   // InvalidArgument names a setting that is out of range, or that contradicts the model or device.
   absl::Status Validate(std::span<const ParamSpec> params, bool on_gpu) const;
@@ -44,7 +47,12 @@ class UpdateRule {
                                 double gradient_scale) const;
 
  private:
+  const Optimizer::Rule& RuleOf(int group) const;
+  absl::Status ValidateGroups(std::span<const ParamSpec> params) const;
+
   Optimizer optimizer_;
+  // By tensor, for those not in group 0.
+  std::map<int, int> group_of_;
 };
 
 }  // namespace peertrain
