@@ -70,9 +70,8 @@ class SelfCheck {
     ASSIGN_OR_RETURN(Worker worker, Worker::Join(model_, Sgd({.learn_rate = kLearnRate}), options));
     Say(absl::StrFormat("%d %s connected in %.0f ms", workers, workers == 1 ? "worker" : "workers",
                         1e3 * SecondsSince(start)));
-    workers_ = worker.workers();
     return worker.Run({.compute = [&](Batch& batch) { return Compute(batch); },
-                       .pause = [&](Pause& pause) { return Check(pause); }});
+                       .pause = [&](Pause& pause) { return Check(worker, pause); }});
   }
 
  private:
@@ -82,9 +81,9 @@ class SelfCheck {
     return {.loss = Regress(batch.index(), batch.Pull(weights_), batch.Gradient(weights_))};
   }
 
-  absl::Status Check(Pause& pause) {
+  absl::Status Check(Worker& worker, Pause& pause) {
     if (pause.version() == kWarmUpUpdates) {
-      RETURN_IF_ERROR(SayWhereEachRuns(pause));
+      RETURN_IF_ERROR(SayWhereEachRuns(worker));
       warm_ = Clock::now();
     }
     if (!pause.last()) return absl::OkStatus();
@@ -102,7 +101,7 @@ class SelfCheck {
       return absl::InternalError(
           absl::StrFormat("the model did not learn: its error went from %g to %g", before, after));
     }
-    RETURN_IF_ERROR(CheckAllHoldTheSame(pause));
+    RETURN_IF_ERROR(CheckAllHoldTheSame(worker, pause));
 
     Say(absl::StrFormat("learned: the error fell from %.2f to %.1e in %d updates", before, after,
                         kUpdates));
@@ -111,10 +110,10 @@ class SelfCheck {
     return absl::OkStatus();
   }
 
-  absl::Status SayWhereEachRuns(Pause& pause) const {
+  absl::Status SayWhereEachRuns(Worker& worker) const {
     const std::string why = device_.is_gpu() ? "" : " (" + device_.why_cpu() + ")";
-    ASSIGN_OR_RETURN(const std::vector<std::string> devices, pause.Gather(device_.name() + why));
-    for (const WorkerInfo& info : workers_) {
+    ASSIGN_OR_RETURN(const std::vector<std::string> devices, worker.Gather(device_.name() + why));
+    for (const WorkerInfo& info : worker.workers()) {
       Say(absl::StrFormat("  rank %d: %s, %s, %d %s, owns %.0f KiB", info.rank, info.host,
                           devices[info.rank], info.threads,
                           info.threads == 1 ? "thread" : "threads", info.shard_bytes / 1024.0));
@@ -124,7 +123,7 @@ class SelfCheck {
     return absl::OkStatus();
   }
 
-  absl::Status CheckAllHoldTheSame(Pause& pause) const {
+  absl::Status CheckAllHoldTheSame(Worker& worker, Pause& pause) const {
     std::string digest;
     for (const Param param : {weights_, ballast_}) {
       const TensorView<const float> values = pause.Pull(param);
@@ -132,7 +131,7 @@ class SelfCheck {
                                    values.size() * sizeof(float));
       absl::StrAppend(&digest, std::hash<std::string_view>()(bytes), " ");
     }
-    ASSIGN_OR_RETURN(const std::vector<std::string> digests, pause.Gather(digest));
+    ASSIGN_OR_RETURN(const std::vector<std::string> digests, worker.Gather(digest));
     for (size_t rank = 1; rank < digests.size(); ++rank) {
       if (digests[rank] == digests[0]) continue;
       return absl::DataLossError(absl::StrCat("ranks 0 and ", rank, " hold different parameters"));
@@ -160,7 +159,6 @@ class SelfCheck {
 
   const Placement placement_;
   const WorkerDevice device_;
-  std::vector<WorkerInfo> workers_;
   Model model_;
   const Param weights_;
   const Param ballast_;

@@ -93,7 +93,6 @@ def test_labels_cannot_steer_the_terminal(job, tmp_path):
     [
         (["-g", 0], "GPU"),
         (["--gpus", "0,1"], "GPU"),
-        (["--mode", "async"], "lacks --mode async"),
         (["--precision", "bf16"], "--precision bf16 needs a GPU"),
         (["--precision", "fp8"], "use fp32, tf32 or bf16"),
         (["--micro-batch", 0], "--micro-batch"),

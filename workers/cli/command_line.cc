@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <optional>
+#include <span>
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
@@ -12,6 +13,8 @@ namespace peertrain::trainer {
 namespace {
 
 constexpr int kMaxBatchesPerUpdate = 4096;
+constexpr int kMaxStaleness = 64;
+constexpr int kMaxLocalSteps = 1 << 16;
 constexpr int kMaxMicroBatch = 1 << 24;
 
 constexpr char kTrainFooter[] = R"(Any config value can be changed with --section.key VALUE.
@@ -24,14 +27,15 @@ Example:
 struct TrainFlags {
   std::optional<std::string> gpu_id;
   std::string mode = "sync";
+  std::string wire = "fp32";
   std::string precision = "fp32";
 };
 
-CLI::Validator Count(int most) {
-  const auto check = [most](const std::string& text) -> std::string {
+CLI::Validator Count(int most, int least = 1) {
+  const auto check = [=](const std::string& text) -> std::string {
     int count = 0;
-    if (absl::SimpleAtoi(text, &count) && count >= 1 && count <= most) return "";
-    return absl::StrCat(Excerpt(text), " is not a whole number from 1 to ", most);
+    if (absl::SimpleAtoi(text, &count) && count >= least && count <= most) return "";
+    return absl::StrCat(Excerpt(text), " is not a whole number from ", least, " to ", most);
   };
   return {check, ""};
 }
@@ -51,6 +55,24 @@ void AddGpus(CLI::App& app, std::string& gpus, const std::string& help) {
   app.add_option("--gpus", gpus, help)->type_name("LIST")->check(NotEmpty());
 }
 
+void AddModeFlags(CLI::App& train, ModeOptions& exchange, TrainFlags& flags) {
+  train.add_option("--mode", flags.mode, "sync (default), stale, async or local")->type_name("M");
+  train
+      .add_option("--staleness", exchange.staleness,
+                  absl::StrCat("stale, async: how many updates old values may be (default: ",
+                               kDefaultStaleness, ")"))
+      ->type_name("S")
+      ->check(Count(kMaxStaleness, /*least=*/0));
+  train
+      .add_option("--local-steps", exchange.local_steps,
+                  absl::StrCat("local: a worker's steps between updates (default: ",
+                               kDefaultLocalSteps, ")"))
+      ->type_name("H")
+      ->check(Count(kMaxLocalSteps));
+  train.add_option("--wire", flags.wire, "How floats travel: fp32 (default), bf16 or int8")
+      ->type_name("W");
+}
+
 CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
   TrainOptions& options = command.options;
   CLI::App* train = app.add_subcommand("train", "Train a pipeline from a spaCy config");
@@ -66,10 +88,11 @@ CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
       ->type_name("T")
       ->check(Count(kMaxThreads));
   train
-      ->add_option("--batches-per-update", options.batches_per_update,
+      ->add_option("--batches-per-update", options.exchange.batches_per_update,
                    "Default: N. With the same K and T, any N gives the same model")
       ->type_name("K")
       ->check(Count(kMaxBatchesPerUpdate));
+  AddModeFlags(*train, options.exchange, flags);
   train->add_flag_callback(
       "--no-scale-lr", [&options] { options.scale_learn_rate = false; },
       "Do not multiply Adam's rate by the square root of K");
@@ -93,7 +116,6 @@ CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
   train->add_flag_callback(
       "--no-graphs", [&options] { options.compute.graphs = false; },
       "Do not replay batches as CUDA graphs; the model is the same");
-  train->add_option("--mode", flags.mode, "Only sync")->type_name("M");
   train->add_flag("--resume")->group("");
   return train;
 }
@@ -106,21 +128,28 @@ absl::StatusOr<std::string> GpusFromId(const std::string& text) {
       " is no GPU's id: give a number from 0 on, or -1 for the CPU; --gpus takes a list");
 }
 
-absl::StatusOr<Precision> ParsePrecision(const std::string& text) {
-  for (const Precision precision : kPrecisions) {
-    if (text == NameOf(precision)) return precision;
+template <typename Choice>
+absl::StatusOr<Choice> Choose(const char* flag, const std::string& text,
+                              std::span<const Choice> choices) {
+  std::string names;
+  for (const Choice choice : choices) {
+    if (text == NameOf(choice)) return choice;
+    if (!names.empty()) names += choice == choices.back() ? " or " : ", ";
+    names += NameOf(choice);
   }
-  return BadInput("--precision ", Excerpt(text), " is unknown: use fp32, tf32 or bf16");
+  return BadInput(flag, " ", Excerpt(text), " is unknown: use ", names);
 }
 
 absl::Status ApplyFlags(const CLI::App& train, const TrainFlags& flags, TrainCommand& command) {
   if (flags.gpu_id) {
     ASSIGN_OR_RETURN(command.gpus, GpusFromId(*flags.gpu_id));
   }
-  ASSIGN_OR_RETURN(command.options.compute.precision, ParsePrecision(flags.precision));
-  if (flags.mode != "sync") {
-    return BadInput("this version lacks --mode ", flags.mode, ": use --mode sync");
-  }
+  ASSIGN_OR_RETURN(command.options.compute.precision,
+                   Choose<Precision>("--precision", flags.precision, kPrecisions));
+  ModeOptions& exchange = command.options.exchange;
+  ASSIGN_OR_RETURN(exchange.mode, Choose<Mode>("--mode", flags.mode, kModes));
+  ASSIGN_OR_RETURN(exchange.wire, Choose<Wire>("--wire", flags.wire, kWires));
+  RETURN_IF_ERROR(exchange.Check());
   if (train.count("--resume") > 0) {
     return BadInput("this version lacks --resume: leave it out to train from the start");
   }

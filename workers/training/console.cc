@@ -66,6 +66,11 @@ std::string FormatCount(int64_t count, const std::string& one, const std::string
   return absl::StrCat(FormatCount(count), " ", count == 1 ? one : many);
 }
 
+std::string FormatShare(int64_t part, int64_t whole) {
+  const int64_t thousandths = 1000 * part / whole;
+  return absl::StrCat(thousandths / 10, ".", thousandths % 10, "%");
+}
+
 std::string FormatBytes(int64_t bytes) {
   if (bytes < 1e6) return absl::StrFormat("%.1f kB", bytes / 1e3);
   if (bytes < 1e9) return absl::StrFormat("%.1f MB", bytes / 1e6);

@@ -22,6 +22,8 @@ void PrintLabelScores(std::span<const MatchCounts> by_label, std::span<const std
 std::string FormatCount(int64_t count);
 // "1 document", "2 documents"
 std::string FormatCount(int64_t count, const std::string& one, const std::string& many);
+// "99.9%". Rounded down, so that 100% means all.
+std::string FormatShare(int64_t part, int64_t whole);
 // "4.8 MB"
 std::string FormatBytes(int64_t bytes);
 // "0:07", "1:02:03"

@@ -1,7 +1,6 @@
 #include "training/progress_table.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
@@ -68,10 +67,9 @@ void ProgressTable::EraseBar() {
 void ProgressTable::AddRow(const Evaluation& evaluation) {
   EraseBar();
   const MatchCounts total = Total(evaluation.by_label);
-  // Rounded down, so that 100% means all.
-  const double used = std::floor(1000.0 * evaluation.grads_used / evaluation.batches) / 10;
+  const std::string used = FormatShare(evaluation.gradients.gradients_used, evaluation.batches);
   PrintLine(absl::StrFormat(
-      "%5s %5d %7s %10s %7.1f %5.1f %5.1f %5.1f %8s %5.1f%%%s", FormatTime(evaluation.seconds),
+      "%5s %5d %7s %10s %7.1f %5.1f %5.1f %5.1f %8s %6s%s", FormatTime(evaluation.seconds),
       evaluation.epoch, FormatCount(evaluation.batches), FormatCount(evaluation.words),
       evaluation.loss, 100 * total.precision(), 100 * total.recall(), 100 * total.f_score(),
       FormatCount(evaluation.words_per_second), used, evaluation.best ? " *" : ""));

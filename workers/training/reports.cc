@@ -14,18 +14,28 @@ std::string Dump(const Json& value, int indent) {
   return value.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
 }
 
+int64_t NotUsed(const JobStats& stats) {
+  return stats.gradients_dropped + stats.gradients_nonfinite;
+}
+
+Json OrNull(std::optional<int> value) { return value ? Json(*value) : Json(); }
+
 }  // namespace
 
-std::string ToJson(const Evaluation& evaluation, const std::vector<std::string>& labels) {
+std::string ToJson(const Evaluation& evaluation, const ModeOptions& exchange,
+                   const std::vector<std::string>& labels) {
   Json line = {{"format_version", kFormatVersion},
+               {"mode", NameOf(exchange.mode)},
+               {"wire", NameOf(exchange.wire)},
                {"seconds", evaluation.seconds},
                {"epoch", evaluation.epoch},
                {"batches", evaluation.batches},
                {"words", evaluation.words},
                {"loss", evaluation.loss},
                {"words_per_second", evaluation.words_per_second},
-               {"grads_used", evaluation.grads_used},
-               {"grads_dropped", evaluation.batches - evaluation.grads_used},
+               {"grads_used", evaluation.gradients.gradients_used},
+               {"grads_dropped", NotUsed(evaluation.gradients)},
+               {"grads_nonfinite", evaluation.gradients.gradients_nonfinite},
                {"score", evaluation.score},
                {"best", evaluation.best}};
   line.update(Json::parse(ScoresToJson(evaluation.by_label, labels)));
@@ -41,6 +51,7 @@ std::string ToJson(const Summary& summary) {
                        {"threads", worker.info.threads},
                        {"batches", worker.batches},
                        {"shard_bytes", worker.info.shard_bytes},
+                       {"payload_bytes_sent", worker.payload_bytes_sent},
                        {"peak_rss_mb", worker.peak_rss_mb}});
   }
   const Json file = {{"format_version", kFormatVersion},
@@ -49,6 +60,10 @@ std::string ToJson(const Summary& summary) {
                      {"best_batches", summary.best_batches},
                      {"batches", summary.batches},
                      {"batches_per_update", summary.batches_per_update},
+                     {"mode", NameOf(summary.exchange.mode)},
+                     {"staleness", OrNull(summary.exchange.StalenessInUse())},
+                     {"local_steps", OrNull(summary.exchange.LocalStepsInUse())},
+                     {"wire", NameOf(summary.exchange.wire)},
                      {"precision", summary.precision},
                      {"micro_batch", summary.micro_batch},
                      {"words", summary.words},
@@ -57,8 +72,9 @@ std::string ToJson(const Summary& summary) {
                      {"train_words_per_second", summary.words / summary.train_seconds},
                      {"evaluations", summary.evaluations},
                      {"evaluation_seconds", summary.evaluation_seconds},
-                     {"grads_used", summary.grads_used},
-                     {"grads_dropped", summary.batches - summary.grads_used},
+                     {"grads_used", summary.gradients.gradients_used},
+                     {"grads_dropped", NotUsed(summary.gradients)},
+                     {"grads_nonfinite", summary.gradients.gradients_nonfinite},
                      {"params_sha256", summary.params_sha256},
                      {"workers", workers}};
   return Dump(file, 2);

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "corpus/scorer.h"
-#include "peertrain/worker.h"
+#include "peertrain/job.h"
+#include "training/mode_options.h"
 
 namespace peertrain::trainer {
 
@@ -19,7 +20,8 @@ struct Evaluation {
   // These two cover the batches since the last evaluation.
   double loss = 0;
   double words_per_second = 0;
-  int64_t grads_used = 0;
+  // Since the start.
+  JobStats gradients;
   std::vector<MatchCounts> by_label;
   double score = 0;
   bool best = false;
@@ -28,6 +30,7 @@ struct Evaluation {
 struct WorkerSummary {
   WorkerInfo info;
   int64_t batches = 0;
+  int64_t payload_bytes_sent = 0;
   double peak_rss_mb = 0;
 };
 
@@ -39,11 +42,12 @@ struct Summary {
   int64_t best_batches = 0;
   int64_t batches = 0;
   int batches_per_update = 0;
+  ModeOptions exchange;
   std::string precision;
   // 0 for no limit.
   int64_t micro_batch = 0;
   int64_t words = 0;
-  int64_t grads_used = 0;
+  JobStats gradients;
   int64_t evaluations = 0;
   double seconds = 0;
   double first_batch_seconds = 0;
@@ -54,7 +58,8 @@ struct Summary {
 };
 
 // One line.
-std::string ToJson(const Evaluation& evaluation, const std::vector<std::string>& labels);
+std::string ToJson(const Evaluation& evaluation, const ModeOptions& exchange,
+                   const std::vector<std::string>& labels);
 std::string ToJson(const Summary& summary);
 // For `peertrain evaluate`: spaCy's entity scores, and its `speed` in words a second.
 std::string ScoresFileJson(const std::vector<MatchCounts>& by_label,

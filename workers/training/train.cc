@@ -107,7 +107,9 @@ void PrintModel(const Model& model) {
                          FormatBytes(count * sizeof(float))));
 }
 
-void PrintUpdates(const Worker& worker, const BatchPlan& plan, double rate_scale) {
+void PrintUpdates(const Worker& worker, const ModeOptions& exchange, const BatchPlan& plan,
+                  double rate_scale) {
+  PrintLine("Mode       " + exchange.Describe());
   const int quorum = worker.batches_per_update();
   const int workers = std::ssize(worker.workers());
   std::string line = "Updates    " + FormatCount(quorum, "batch each", "batches each");
@@ -116,16 +118,19 @@ void PrintUpdates(const Worker& worker, const BatchPlan& plan, double rate_scale
                           rate_scale);
   }
   PrintLine(line);
-  if (quorum % workers != 0) {
+  const bool in_lockstep =
+      exchange.mode != Mode::kAsync && exchange.StalenessInUse().value_or(0) == 0;
+  if (in_lockstep && quorum % workers != 0) {
     PrintWarning(absl::StrFormat(
         "--batches-per-update %d leaves %d of %d workers idle in an update's last round: a "
         "multiple of %d keeps all busy",
         quorum, workers - quorum % workers, workers, workers));
   }
   if (quorum > 1 && plan.batches() && *plan.batches() <= quorum) {
+    const char* flag = exchange.mode == Mode::kLocal ? "--local-steps" : "--batches-per-update";
     PrintWarning(absl::StrCat("the whole job is one update of ",
-                              FormatCount(*plan.batches(), "batch", "batches"),
-                              ": lower --batches-per-update, or train for longer"));
+                              FormatCount(*plan.batches(), "batch", "batches"), ": lower ", flag,
+                              ", or train for longer"));
   }
   if (plan.discarded_docs() > 0) {
     PrintWarning(absl::StrCat("training.batcher.discard_oversize leaves ",
@@ -154,6 +159,7 @@ void PrintSettings(const Config& config, const TrainOptions& options, const Outp
 
 absl::Status Train(const TrainOptions& options) {
   const Placement& placement = options.placement;
+  const ModeOptions& exchange = options.exchange;
   ASSIGN_OR_RETURN(const Config config, LoadConfig(options.config_file, options.overrides));
   const TrainingConfig& training = config.training;
   const ModelSpec& spec = config.layout.spec;
@@ -164,8 +170,8 @@ absl::Status Train(const TrainOptions& options) {
   ASSIGN_OR_RETURN(const TrainingData data, LoadTrainingData(config, options.tokenizer));
 
   const int margin = spec.depth * spec.window_size;
-  const int quorum =
-      options.batches_per_update > 0 ? options.batches_per_update : placement.workers;
+  // The batches that are computed side by side; in kLocal, those of one step.
+  const int quorum = exchange.batches_per_update.value_or(placement.workers);
   ASSIGN_OR_RETURN(BatchPlan plan,
                    BatchPlan::Create(data.lengths, {.batcher = training.batcher,
                                                     .seed = training.seed,
@@ -195,21 +201,27 @@ absl::Status Train(const TrainOptions& options) {
   }
 
   const double rate_scale = RateScale(options, training.optimizer, quorum);
+  std::string library_warning;
+  JobOptions job{.batches = plan.batches().value_or(kUnlimitedBatches),
+                 .batches_per_update = exchange.batches_per_update.value_or(0),
+                 .mode = exchange.mode,
+                 .staleness = exchange.StalenessInUse(),
+                 .local_steps = exchange.LocalStepsInUse(),
+                 .wire = exchange.wire,
+                 .seed = training.seed,
+                 .pause_every = training.eval_frequency,
+                 .join_timeout = kJoinTimeout,
+                 .placement = placement,
+                 .device = device};
+  if (placement.rank == 0) job.warn = [&](const std::string& text) { library_warning = text; };
   ASSIGN_OR_RETURN(Worker worker,
-                   Worker::Join(model, MakeOptimizer(training.optimizer, rate_scale),
-                                {.batches = plan.batches().value_or(kUnlimitedBatches),
-                                 .batches_per_update = quorum,
-                                 .seed = training.seed,
-                                 .pause_every = training.eval_frequency,
-                                 .join_timeout = kJoinTimeout,
-                                 .placement = placement,
-                                 .device = device}));
+                   Worker::Join(model, MakeOptimizer(training.optimizer, rate_scale), job));
   if (placement.rank == 0) {
     PrintWorkers(worker);
     PrintDevice(device, options, pass_sizes, reserved_bytes);
     PrintModel(model);
     PrintData(data, training);
-    PrintUpdates(worker, plan, rate_scale);
+    PrintUpdates(worker, exchange, plan, rate_scale);
     PrintSettings(config, options, output.get());
   }
   return RunTrainingLoop({.options = options,
@@ -221,7 +233,8 @@ absl::Status Train(const TrainOptions& options) {
                           .layers = layers,
                           .ner = ner,
                           .worker = worker,
-                          .output = output.get()});
+                          .output = output.get(),
+                          .library_warning = library_warning});
 }
 
 }  // namespace peertrain::trainer

@@ -7,6 +7,7 @@
 #include "config/overrides.h"
 #include "peertrain/placement.h"
 #include "training/layers_device.h"
+#include "training/mode_options.h"
 
 namespace peertrain::trainer {
 
@@ -17,8 +18,7 @@ struct TrainOptions {
   std::string output;
   // A pipeline whose tokenizer rules to use, or empty.
   std::string tokenizer;
-  // 0 means the worker count.
-  int batches_per_update = 0;
+  ModeOptions exchange;
   bool scale_learn_rate = true;
   // The most words in one pass, or 0 for the device's default.
   int micro_batch = 0;

@@ -39,12 +39,12 @@ double WordsPerBatcherSize(const BatcherConfig& batcher, const Corpus& corpus) {
   return std::max(1.0, static_cast<double>(corpus.words) / corpus.docs.size());
 }
 
-absl::Status SumOverWorkers(Pause& pause, std::vector<MatchCounts>& by_label) {
+absl::Status SumOverWorkers(Worker& worker, std::vector<MatchCounts>& by_label) {
   std::vector<double> sums;
   for (const MatchCounts& counts : by_label) {
     for (const int64_t count : {counts.tp, counts.fp, counts.fn}) sums.push_back(count);
   }
-  RETURN_IF_ERROR(pause.Sum(sums));
+  RETURN_IF_ERROR(worker.Sum(sums));
   auto sum = sums.begin();
   for (MatchCounts& counts : by_label) {
     for (int64_t* count : {&counts.tp, &counts.fp, &counts.fn}) *count = *sum++;
@@ -68,10 +68,12 @@ class TrainingLoop : private TrainingParts {
     if (Advises()) Warn(advice_.AtStart(pass_sizes.mean_batch_words));
     if (worker.rank() == 0) table_.emplace(plan.batches(), training_.patience > 0);
     idle_since_ = resumed_at_ = ProcessSeconds();
-    absl::Status status = worker.Run({.compute = [this](Batch& batch) { return Compute(batch); },
-                                      .name_rows = [this](RowNames& names) { NameRows(names); },
-                                      .pause = [this](Pause& pause) { return OnPause(pause); }});
+    absl::Status status =
+        worker.Run({.compute = [this](Batch& batch) { return Compute(batch); },
+                    .name_rows = [this](int64_t batch) { return NameRows(batch); },
+                    .pause = [this](Pause& pause) { return OnPause(pause); }});
     table_.reset();
+    Warn(std::exchange(library_warning, {}));
     if (output != nullptr) status.Update(output->FinishSaving());
     if (absl::IsOutOfRange(status)) return Diverged(status);
     RETURN_IF_ERROR(status);
@@ -87,12 +89,14 @@ class TrainingLoop : private TrainingParts {
     PrintWarning(warning);
   }
 
-  void NameRows(RowNames& names) {
-    const absl::StatusOr<const LaidOutBatch*> laid_out = batches_.At(names.index());
-    if (!laid_out.ok()) return;  // Compute meets the same error, and can report it.
+  RowNames NameRows(int64_t batch) {
+    RowNames names;
+    const absl::StatusOr<const LaidOutBatch*> laid_out = batches_.At(batch);
+    if (!laid_out.ok()) return names;  // Compute meets the same error, and can report it.
     for (const BatchLayout& pass : (*laid_out)->passes) {
       for (const BatchLayout::Table& table : pass.tables) names.Add(table.param, table.touched);
     }
+    return names;
   }
 
   // While a GPU computes. Rows are named a batch ahead, so layouts are needed two ahead.
@@ -112,6 +116,7 @@ class TrainingLoop : private TrainingParts {
       const bool push = &pass == &laid_out.passes.back() && (workers > 1 || !on_gpu);
       BatchParams params(batch, layers.device(), push);
       ner.Train(pass, training_.dropout, params);
+      RETURN_IF_ERROR(params.status());
     }
     if (on_gpu) WorkAhead(batch.index() + workers, batch.index() + 2 * workers);
     const double loss = ner.TakeLoss();
@@ -123,6 +128,7 @@ class TrainingLoop : private TrainingParts {
     const double began_at = ProcessSeconds();
     const double busy_before = Advises() ? layers.gpu()->busy_seconds() : 0;
     if (summary_.first_batch_seconds == 0) summary_.first_batch_seconds = began_at;
+    Warn(std::exchange(library_warning, {}));
     if (table_) table_->ShowProgress(batch.index());
     batches_.ReleaseBefore(batch.index());
     ASSIGN_OR_RETURN(const LaidOutBatch* laid_out, batches_.At(batch.index()));
@@ -154,7 +160,7 @@ class TrainingLoop : private TrainingParts {
       }
     }
     RETURN_IF_ERROR(layers.status());
-    RETURN_IF_ERROR(SumOverWorkers(pause, by_label));
+    RETURN_IF_ERROR(SumOverWorkers(worker, by_label));
     return by_label;
   }
 
@@ -169,7 +175,7 @@ class TrainingLoop : private TrainingParts {
         .words = latest->words_so_far,
         .loss = stats.loss - loss_so_far_,
         .words_per_second = (latest->words_so_far - summary_.words) / (paused_at - resumed_at_),
-        .grads_used = stats.gradients_used};
+        .gradients = stats};
     ASSIGN_OR_RETURN(evaluation.by_label, ScoreDev(pause));
     evaluation.score = WeightedScore(Total(evaluation.by_label), training_.score_weights);
     evaluation.best = best_.Record(evaluation.score, stats.batches);
@@ -182,7 +188,7 @@ class TrainingLoop : private TrainingParts {
     summary_.stopped_by = StopReason(pause);
     if (!summary_.stopped_by.empty()) {
       pause.Stop();
-      RETURN_IF_ERROR(GatherWorkers(pause));
+      RETURN_IF_ERROR(GatherWorkers());
     }
     RETURN_IF_ERROR(Publish(evaluation, pause));
     resumed_at_ = ProcessSeconds();
@@ -199,16 +205,22 @@ class TrainingLoop : private TrainingParts {
     return best_.OutOfPatience(training_.patience, batches) ? "patience" : "";
   }
 
-  absl::Status GatherWorkers(Pause& pause) {
-    // Each worker fills in its own pair.
-    std::vector<double> pairs(2 * worker.workers().size());
-    pairs[2 * worker.rank()] = worker.worker_stats().batches;
-    pairs[2 * worker.rank() + 1] = PeakResidentMegabytes();
-    RETURN_IF_ERROR(pause.Sum(pairs));
+  absl::Status GatherWorkers() {
+    enum Figure { kBatches, kPayloadBytes, kPeakMegabytes, kFigures };
+    // Each worker fills in its own row.
+    std::vector<double> figures(kFigures * worker.workers().size());
+    const TensorView<double> by_rank(figures.data(), std::ssize(worker.workers()), kFigures);
+    const std::span<double> own = by_rank.row(worker.rank());
+    own[kBatches] = worker.worker_stats().batches;
+    own[kPayloadBytes] = worker.worker_stats().payload_bytes_sent;
+    own[kPeakMegabytes] = PeakResidentMegabytes();
+    RETURN_IF_ERROR(worker.Sum(figures));
     for (const WorkerInfo& info : worker.workers()) {
+      const std::span<double> row = by_rank.row(info.rank);
       summary_.workers.push_back({.info = info,
-                                  .batches = static_cast<int64_t>(pairs[2 * info.rank]),
-                                  .peak_rss_mb = pairs[2 * info.rank + 1]});
+                                  .batches = static_cast<int64_t>(row[kBatches]),
+                                  .payload_bytes_sent = static_cast<int64_t>(row[kPayloadBytes]),
+                                  .peak_rss_mb = row[kPeakMegabytes]});
     }
     return absl::OkStatus();
   }
@@ -226,7 +238,7 @@ class TrainingLoop : private TrainingParts {
                          .moves = data.moves,
                          .tensors = ToSpacy(model, params),
                          .performance = ScoresToJson(evaluation.by_label, data.labels)},
-                        evaluation.best, ToJson(evaluation, data.labels));
+                        evaluation.best, ToJson(evaluation, options.exchange, data.labels));
   }
 
   absl::Status Diverged(const absl::Status& cause) const {
@@ -246,7 +258,8 @@ class TrainingLoop : private TrainingParts {
     summary_.batches_per_update = worker.batches_per_update();
     summary_.precision = NameOf(options.compute.precision);
     summary_.micro_batch = pass_sizes.limit;
-    summary_.grads_used = stats.gradients_used;
+    summary_.exchange = options.exchange;
+    summary_.gradients = stats;
     summary_.params_sha256 = worker.ParamsSha256();
     summary_.workers[0].peak_rss_mb = PeakResidentMegabytes();  // With the last save.
     summary_.seconds = ProcessSeconds();
@@ -259,6 +272,11 @@ class TrainingLoop : private TrainingParts {
     PrintLine(absl::StrFormat("\nStopped by %s after %s. The best score was %.2f, at batch %s.",
                               summary_.stopped_by, FormatTime(summary_.seconds),
                               100 * best_.score(), FormatCount(best_.batches())));
+    if (options.exchange.mode == Mode::kAsync) {
+      PrintLine(absl::StrFormat("%s of the gradients were used, and %s dropped as too stale.",
+                                FormatShare(stats.gradients_used, stats.batches),
+                                FormatCount(stats.gradients_dropped, "was", "were")));
+    }
     if (output != nullptr) PrintLine(absl::StrCat("Saved in ", options.output, "/model-best"));
     return absl::OkStatus();
   }

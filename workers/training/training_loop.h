@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "absl/status/status.h"
 #include "components/ner_model.h"
 #include "config/config.h"
@@ -26,6 +28,8 @@ struct TrainingParts {
   Worker& worker;
   // Null on a worker that saves nothing.
   OutputFolder* output;
+  // What JobOptions::warn has been told, and the loop has yet to print.
+  std::string& library_warning;
 };
 
 // Computes this worker's batches and its share of each evaluation, until the job ends.

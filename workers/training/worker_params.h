@@ -18,13 +18,17 @@ class BatchParams : public ParamGradients {
   void Push(Param param) override {
     if (!push_) return;
     device_.Submit();
-    batch_.Push(param);
+    status_.Update(batch_.Push(param));
   }
+
+  // The first push that failed.
+  const absl::Status& status() const { return status_; }
 
  private:
   Batch& batch_;
   Device& device_;
   bool push_;
+  absl::Status status_;
 };
 
 // In the memory of the worker's device.
