@@ -42,6 +42,15 @@ absl::StatusOr<WorkerDevice> WorkerDevice::Bind(const Placement& placement, Runs
   return device;
 }
 
+absl::StatusOr<WorkerDevice> WorkerDevice::WithStream(CUstream_st* stream) const {
+  if (!is_gpu()) return BadInput("WithStream is for a GPU, but this device is the CPU");
+  WorkerDevice device = *this;
+  std::string problem;
+  device.gpu_ = gpu_->WithStream(stream, problem);
+  if (!device.is_gpu()) return BadInput("cannot use that stream on ", name_, ": ", problem);
+  return device;
+}
+
 int WorkerDevice::runtime_version() const {
   PEERTRAIN_CHECK(is_gpu());
   return gpu_->runtime_version();

@@ -22,6 +22,10 @@ class Gpu {
 
   // The protocol's memory and kernels for one job. It must not outlive this.
   virtual std::unique_ptr<Device> MakeDevice() = 0;
+
+  // The same GPU with a stream that must outlive the result, and a new handle. Null, and the
+  // `problem`, when the stream is another GPU's or a call fails.
+  virtual std::unique_ptr<Gpu> WithStream(CUstream_st* stream, std::string& problem) const = 0;
 };
 
 inline constexpr char kCudaModule[] = "libpeertrain_cuda.so";

@@ -50,7 +50,8 @@ LoneWorker::LoneWorker(std::unique_ptr<Device> device, const Model& model, doubl
 }
 
 void LoneWorker::BeginBatch() {
-  device_->BeginTask({gradients_.get(), static_cast<size_t>(floats_)});
+  const Region all{gradients_.get(), floats_};
+  device_->BeginTask({&all, 1});
   for (int tensor = 0; tensor < std::ssize(sizes_); ++tensor) {
     device_->OpenGradient(GradientOf(tensor));
   }
@@ -78,7 +79,7 @@ StepRule LoneWorker::NextRule() {
   const double correction = std::sqrt(1 - std::pow(kBeta2, t)) / (1 - std::pow(kBeta1, t));
   return {.common = {.rate = static_cast<float>(learn_rate_ * correction),
                      .keep = static_cast<float>(1 - learn_rate_ * kWeightDecay)},
-          .adam = AdamScalars{kBeta1, kBeta2, 1 - kBeta1, 1 - kBeta2, kEpsilon}};
+          .kind = AdamScalars{kBeta1, kBeta2, 1 - kBeta1, 1 - kBeta2, kEpsilon}};
 }
 
 std::vector<float> LoneWorker::DownloadValues() {

@@ -10,23 +10,29 @@
 
 namespace peertrain::cuda {
 
+// The scratch that Measure needs for its result.
+inline constexpr int64_t kSquareSumFloats = sizeof(SquareSum) / sizeof(float);
+
 // One of the library's streams, with the scratch and pinned memory that its work goes through. It
-// turns Device's descriptors into one upload and one launch, and never waits for the result.
+// turns Device's descriptors into one upload and one launch, and only Measure waits for the result.
 // Calls require OnGpu. Not thread-safe.
 class Channel {
  public:
-  // `fence_flags` are those of its exports' events.
-  Channel(const std::shared_ptr<GpuState>& state, Memory& memory, unsigned fence_flags);
+  // `fence_flags` are those of its exports' events. The stream must outlive it.
+  Channel(const std::shared_ptr<GpuState>& state, Memory& memory, cudaStream_t stream,
+          unsigned fence_flags);
   ~Channel();
 
-  cudaStream_t stream() const { return stream_.get(); }
+  cudaStream_t stream() const { return stream_; }
   // For launches up to `size`, and one PackAndMeasure of `tiles`.
   void Reserve(ScratchSize size, int64_t tiles);
 
   // As in Device.
   void Import(const ByteParts& bytes, std::span<const Region> regions);
   Exported Export(std::span<const Region> regions);
+  void Gather(std::span<const Region> regions, std::span<float* const> to);
   void Accumulate(std::span<const ChunkWork> chunks);
+  SquareSum Measure(float scale, std::span<const ChunkWork> chunks);
   void Step(const StepRule& rule, std::span<const ChunkWork> chunks);
 
   // Once what is now in `producer` is done, packs the regions that have rows, each to its entry of
@@ -41,12 +47,14 @@ class Channel {
   // Both upload what was staged before, too. packed_of(index) is called for each region in turn.
   template <typename PackedOf>
   Tasks<RegionTask> Upload(std::span<const Region> regions, PackedOf packed_of);
-  Tasks<ChunkTask> Upload(std::span<const ChunkWork> chunks);
-  Tasks<RegionTask> UploadSideBySide(std::span<const Region> regions, float* packed);
+  // Chunks are evaluated into their sums, and those with rows side by side from `packed_rows` on.
+  Tasks<ChunkTask> Upload(std::span<const ChunkWork> chunks, float* packed_rows = nullptr);
+  Tasks<RegionTask> UploadMessage(std::span<const Region> regions, float* message);
+  void StepCustom(const StepRule& rule, std::span<const ChunkWork> chunks);
   void CopyToHost(const float* values, int64_t count, std::byte* pinned);
 
   Errors& errors_;
-  Stream stream_;
+  cudaStream_t stream_;
   Event followed_;
   Scratch scratch_;
   const std::shared_ptr<PinnedPool> pool_;

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "device/cuda/channel.h"
+#include "device/cuda/user_buffers.h"
 
 namespace peertrain::cuda {
 namespace {
@@ -24,11 +25,14 @@ class CudaDevice final : public Device {
         errors_(state_->errors),
         arithmetic_(std::move(arithmetic)),
         work_(work),
-        memory_(*state_),
+        copy_stream_(errors_),
+        update_stream_(errors_),
+        memory_(*state_, {copy_stream_.get(), update_stream_.get()}),
+        user_buffers_(*state_, memory_, work),
         updated_(errors_),
         // Whoever waits for a gradient waits for backward, and had better sleep than spin.
-        copy_(state_, memory_, cudaEventBlockingSync),
-        update_(state_, memory_, 0) {}
+        copy_(state_, memory_, copy_stream_.get(), cudaEventBlockingSync),
+        update_(state_, memory_, update_stream_.get(), 0) {}
 
   // The members are freed on this GPU, after the user's last use of their memory.
   ~CudaDevice() override {
@@ -43,7 +47,10 @@ class CudaDevice final : public Device {
   std::optional<Shortfall> Reserve(const DeviceNeeds& needs) override {
     const OnGpu on(*state_);
     const int64_t tiles = TilesOf(needs.pushed_floats) + needs.descriptors;
-    const ScratchSize scratch{std::max(needs.message_floats, tiles), needs.descriptors, needs.rows};
+    // A region's encoding takes at most one word more than its floats.
+    const int64_t message = needs.message_floats + needs.descriptors;
+    const ScratchSize scratch{std::max({message, tiles, kSquareSumFloats}), needs.descriptors,
+                              needs.rows};
     if (auto shortfall = memory_.Reserve(needs.floats + 2 * scratch.in_floats())) return shortfall;
     copy_.Reserve(scratch, tiles);
     update_.Reserve(scratch, 0);
@@ -55,14 +62,26 @@ class CudaDevice final : public Device {
     return memory_.Allocate(count);
   }
 
-  void BeginTask(std::span<float> gradients) override {
+  void BeginTask(std::span<const Region> gradients) override {
     const OnGpu on(*state_);
     updated_.Order(update_.stream(), work_);
-    if (gradients.empty()) return;
-    PEERTRAIN_CUDA(errors_, cudaMemsetAsync(gradients.data(), 0, gradients.size_bytes(), work_));
+    for (const Region& run : gradients) {
+      if (run.size == 0) continue;
+      PEERTRAIN_CUDA(errors_, cudaMemsetAsync(run.data, 0, run.size * sizeof(float), work_));
+    }
   }
 
   void OpenGradient(const Region&) override {}
+
+  void Copy(const float* from, int64_t count, float* to) override {
+    const OnGpu on(*state_);
+    user_buffers_.Copy(from, count, to);
+  }
+
+  void Add(float scale, const float* from, int64_t count, float* to) override {
+    const OnGpu on(*state_);
+    user_buffers_.Add(scale, from, count, to);
+  }
 
   // Only noted: an export or the task's end takes up all that were pushed by then, in one launch.
   void PushGradient(const Region& gradient, float* packed, double* sum_of_squares) override {
@@ -70,6 +89,7 @@ class CudaDevice final : public Device {
     if (gradient.size == 0) return;
     pushes_.push_back({.data = gradient.data,
                        .size = gradient.size,
+                       .encoding = gradient.encoding,
                        .first_row = rows_.size(),
                        .row_count = gradient.rows.size(),
                        .packed = packed,
@@ -102,14 +122,25 @@ class CudaDevice final : public Device {
     update_.Import(bytes, regions);
   }
 
-  Exported ExportValues(std::span<const Region> regions) override {
+  // Every export is a copy.
+  Exported ExportValues(std::span<const Region> regions, bool /*snapshot*/) override {
     const OnGpu on(*state_);
     return update_.Export(regions);
+  }
+
+  void Gather(std::span<const Region> regions, std::span<float* const> to) override {
+    const OnGpu on(*state_);
+    update_.Gather(regions, to);
   }
 
   void Accumulate(std::span<const ChunkWork> chunks) override {
     const OnGpu on(*state_);
     update_.Accumulate(chunks);
+  }
+
+  SquareSum Measure(float scale, std::span<const ChunkWork> chunks) override {
+    const OnGpu on(*state_);
+    return update_.Measure(scale, chunks);
   }
 
   void Step(const StepRule& rule, std::span<const ChunkWork> chunks) override {
@@ -129,6 +160,7 @@ class CudaDevice final : public Device {
   struct Push {
     float* data = nullptr;
     int64_t size = 0;
+    Encoding encoding = Encoding::kFloat32;
     // In rows_.
     size_t first_row = 0;
     size_t row_count = 0;
@@ -146,8 +178,8 @@ class CudaDevice final : public Device {
     std::vector<Region> regions;
     std::vector<float*> packed;
     for (const Push& push : fresh) {
-      regions.push_back(
-          {push.data, push.size, std::span(rows_).subspan(push.first_row, push.row_count)});
+      regions.push_back({push.data, push.size,
+                         std::span(rows_).subspan(push.first_row, push.row_count), push.encoding});
       packed.push_back(push.packed);
     }
     const std::shared_ptr<PinnedBlock> sums = copy_.PackAndMeasure(regions, packed, work_);
@@ -163,9 +195,12 @@ class CudaDevice final : public Device {
   Errors& errors_;
   const std::string arithmetic_;
   cudaStream_t work_;
+  Stream copy_stream_;
+  Stream update_stream_;
   Memory memory_;
 
   // Only the thread that computes uses these.
+  UserBuffers user_buffers_;
   Event updated_;
   std::vector<Push> pushes_;
   std::vector<uint32_t> rows_;

@@ -1,5 +1,6 @@
 // The module's entry: opens a GPU, or says why it cannot.
 
+#include <optional>
 #include <string>
 #include <type_traits>
 
@@ -38,16 +39,18 @@ std::string NoCodeFor(int architecture) {
 
 class CudaGpu final : public Gpu {
  public:
-  explicit CudaGpu(int id) : state_(id) {}
+  // Without a `borrowed` stream it makes its own.
+  CudaGpu(int id, std::optional<cudaStream_t> borrowed)
+      : state_(id), owns_stream_(!borrowed), work_(borrowed.value_or(nullptr)) {}
 
   ~CudaGpu() override {
-    if (work_ == nullptr) return;
+    if (!opened_) return;
     const OnGpu on(state_);
     Errors& errors = state_.errors;
     errors.Check(cudaStreamSynchronize(work_), "cudaStreamSynchronize");
     if (cublas_ != nullptr) errors.Check(cublasDestroy(cublas_), "cublasDestroy");
     errors.Check(cudaFree(workspace_), "cudaFree");
-    errors.Check(cudaStreamDestroy(work_), "cudaStreamDestroy");
+    if (owns_stream_) errors.Check(cudaStreamDestroy(work_), "cudaStreamDestroy");
   }
 
   // The problem, or nothing.
@@ -58,13 +61,17 @@ class CudaGpu final : public Gpu {
     cudaDeviceProp properties{};
     if (errors.Check(selected, "cudaSetDevice") &&
         PEERTRAIN_CUDA(errors, cudaGetDeviceProperties(&properties, state_.gpu))) {
-      const cudaError_t loaded = LoadKernels();
+      cudaError_t loaded = LoadRegionKernels();
+      if (loaded == cudaSuccess) loaded = LoadChunkKernels();
       // The driver would have to compile PTX that is newer than itself.
       if (loaded == cudaErrorUnsupportedPtxVersion) return DriverTooOld();
       if (loaded == cudaErrorNoKernelImageForDevice || loaded == cudaErrorInvalidDeviceFunction) {
         return NoCodeFor(10 * properties.major + properties.minor);
       }
       errors.Check(loaded, "cudaFuncGetAttributes");
+    }
+    if (const std::optional<int> other = OtherGpuOfStream()) {
+      return "it belongs to gpu " + std::to_string(*other);
     }
     CreateStreamAndHandle();
     DescribeArithmetic(properties);
@@ -81,11 +88,36 @@ class CudaGpu final : public Gpu {
     return MakeCudaDevice(state_.gpu, work_, arithmetic_);
   }
 
+  std::unique_ptr<Gpu> WithStream(CUstream_st* stream, std::string& problem) const override {
+    return OpenOn(state_.gpu, stream, problem);
+  }
+
+  static std::unique_ptr<Gpu> OpenOn(int id, std::optional<cudaStream_t> borrowed,
+                                     std::string& problem) {
+    auto gpu = std::make_unique<CudaGpu>(id, borrowed);
+    problem = gpu->Open();
+    if (!problem.empty()) return nullptr;
+    return gpu;
+  }
+
  private:
+  // Before 12.8, CUDA cannot tell. A foreign stream then fails at the end of the first batch.
+  std::optional<int> OtherGpuOfStream() {
+#if CUDART_VERSION >= 12080
+    if (owns_stream_ || !state_.errors.ok()) return std::nullopt;
+    int gpu = 0;
+    const cudaError_t status = cudaStreamGetDevice(work_, &gpu);
+    if (status == cudaErrorCallRequiresNewerDriver) return std::nullopt;
+    if (state_.errors.Check(status, "cudaStreamGetDevice") && gpu != state_.gpu) return gpu;
+#endif
+    return std::nullopt;
+  }
+
   void CreateStreamAndHandle() {
     Errors& errors = state_.errors;
     // A blocking stream, so that a user's plain cudaMemcpy is ordered with it.
-    PEERTRAIN_CUDA(errors, cudaStreamCreateWithFlags(&work_, cudaStreamDefault));
+    if (owns_stream_) PEERTRAIN_CUDA(errors, cudaStreamCreateWithFlags(&work_, cudaStreamDefault));
+    opened_ = errors.ok();
     PEERTRAIN_CUDA(errors, cudaMalloc(&workspace_, kCublasWorkspaceBytes));
     PEERTRAIN_CUDA(errors, cublasCreate(&cublas_));
     // In this order, because setting the stream drops the workspace.
@@ -104,7 +136,9 @@ class CudaGpu final : public Gpu {
   }
 
   GpuState state_;
-  cudaStream_t work_ = nullptr;
+  const bool owns_stream_;
+  cudaStream_t work_;
+  bool opened_ = false;
   cublasHandle_t cublas_ = nullptr;
   void* workspace_ = nullptr;
   int runtime_version_ = 0;
@@ -112,10 +146,7 @@ class CudaGpu final : public Gpu {
 };
 
 std::unique_ptr<Gpu> Open(int id, std::string& problem) {
-  auto gpu = std::make_unique<CudaGpu>(id);
-  problem = gpu->Open();
-  if (!problem.empty()) return nullptr;
-  return gpu;
+  return CudaGpu::OpenOn(id, std::nullopt, problem);
 }
 static_assert(std::is_same_v<decltype(Open), OpenGpu>);
 

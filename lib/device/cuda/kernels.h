@@ -21,7 +21,7 @@ struct Tasks {
   int64_t tiles = 0;
 };
 
-// A Region, and the place of its floats side by side.
+// A Region, and the place of its floats side by side, or of their encoding.
 struct RegionTask {
   int64_t first_tile = 0;
   int64_t size = 0;
@@ -30,6 +30,8 @@ struct RegionTask {
   const uint32_t* rows = nullptr;
   int64_t cols = 0;
   float* packed = nullptr;
+  float* residual = nullptr;
+  Encoding encoding = Encoding::kFloat32;
 };
 
 struct AddendTask {
@@ -43,26 +45,42 @@ struct AddendTask {
 // A ChunkWork.
 struct ChunkTask {
   int64_t first_tile = 0;
+  // The floats that it touches: those of its rows, or all if `rows` is null.
   int64_t size = 0;
+  const uint32_t* rows = nullptr;
   int64_t cols = 0;
   const AddendTask* addends = nullptr;
   int64_t addend_count = 0;
   float* sum = nullptr;
   float* state = nullptr;
+  int64_t state_stride = 0;
   float* values = nullptr;
+  float* average = nullptr;
+  // Where Evaluate puts `size` floats.
+  float* evaluated = nullptr;
 };
 
-// From the regions to `packed`, and back.
+// From the regions to their encoding in `packed`, and back.
+cudaError_t Encode(Tasks<RegionTask> regions, cudaStream_t stream);
+cudaError_t Decode(Tasks<RegionTask> regions, cudaStream_t stream);
+// As Device::Gather.
 cudaError_t Gather(Tasks<RegionTask> regions, cudaStream_t stream);
-cudaError_t Scatter(Tasks<RegionTask> regions, cudaStream_t stream);
-
-// Gathers the regions that have rows, and writes every tile's sum of squares.
+// Packs and rounds as Device::PushGradient does, and writes every tile's sum of squares.
 cudaError_t PackAndMeasure(Tasks<RegionTask> regions, float* tile_sums, cudaStream_t stream);
+// to += scale·from
+cudaError_t Add(float scale, const float* from, int64_t count, float* to, cudaStream_t stream);
 
-cudaError_t Accumulate(Tasks<ChunkTask> chunks, cudaStream_t stream);
+// evaluated = scale·(sum + Σ scale·addend)
+cudaError_t Evaluate(Tasks<ChunkTask> chunks, float scale, cudaStream_t stream);
+// Adds the squares of the same to `total`.
+cudaError_t Measure(Tasks<ChunkTask> chunks, float scale, SquareSum* total, cudaStream_t stream);
+// For the built-in rules.
 cudaError_t Step(Tasks<ChunkTask> chunks, const StepRule& rule, cudaStream_t stream);
+// What Step does besides: zeroes the sums and moves the averages.
+cudaError_t FinishCustomStep(Tasks<ChunkTask> chunks, float average_gain, cudaStream_t stream);
 
-// Loads the kernels now, not at their first launch. Fails if none was built for the current GPU.
-cudaError_t LoadKernels();
+// Load the kernels now, not at their first launch. They fail if none was built for the current GPU.
+cudaError_t LoadRegionKernels();
+cudaError_t LoadChunkKernels();
 
 }  // namespace peertrain::cuda

@@ -30,7 +30,7 @@ std::optional<Shortfall> Memory::Reserve(int64_t floats) {
 
 DeviceFloats Memory::Allocate(int64_t floats) {
   if (floats == 0) return nullptr;
-  if (used_ + Padded(floats) <= reserved_) {
+  if (const std::lock_guard lock(mutex_); used_ + Padded(floats) <= reserved_) {
     return {reserve_.get() + std::exchange(used_, used_ + Padded(floats)), [](float*) {}};
   }
   const size_t bytes = floats * sizeof(float);
@@ -42,11 +42,18 @@ DeviceFloats Memory::Allocate(int64_t floats) {
 DeviceFloats Memory::ZeroAndOwn(void* memory, size_t bytes) {
   PEERTRAIN_CUDA(state_.errors, cudaMemsetAsync(memory, 0, bytes, zeroing_.get()));
   PEERTRAIN_CUDA(state_.errors, cudaStreamSynchronize(zeroing_.get()));
-  return {static_cast<float*>(memory), [&state = state_](float* values) {
-            const OnGpu on(state);
-            // It waits for the work that is still using the memory.
-            state.errors.Check(cudaFree(values), "cudaFree");
-          }};
+  return {static_cast<float*>(memory), [this](float* values) { Free(values); }};
+}
+
+void Memory::Free(float* values) {
+  const OnGpu on(state_);
+  // CUDA only says that cudaFree may wait. The user's stream was waited for when its task ended,
+  // and must not be touched here, since it may be capturing.
+  for (cudaStream_t stream : users_) {
+    if (stream != nullptr)
+      state_.errors.Check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
+  }
+  state_.errors.Check(cudaFree(values), "cudaFree");
 }
 
 }  // namespace peertrain::cuda

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "device/cuda/gpu_state.h"
 #include "device/device.h"
@@ -9,10 +12,12 @@
 namespace peertrain::cuda {
 
 // A job's device memory. The reserve is one allocation, so a job gets all of it or none, even on a
-// GPU that it shares. Pieces of it are handed out once and never come back. Not thread-safe.
+// GPU that it shares. Pieces of it are handed out once and never come back. Thread-safe.
 class Memory {
  public:
-  explicit Memory(GpuState& state) : state_(state), zeroing_(state.errors) {}
+  // Nothing is freed until the `users` have done what they were given. They must outlive this.
+  Memory(GpuState& state, std::vector<cudaStream_t> users)
+      : state_(state), users_(std::move(users)), zeroing_(state.errors) {}
 
   std::optional<Shortfall> Reserve(int64_t floats);
   // As Device::Allocate. Any stream may use it at once.
@@ -20,11 +25,15 @@ class Memory {
 
  private:
   DeviceFloats ZeroAndOwn(void* memory, size_t bytes);
+  void Free(float* values);
 
   GpuState& state_;
+  const std::vector<cudaStream_t> users_;
   Stream zeroing_;
   DeviceFloats reserve_;
   int64_t reserved_ = 0;
+  std::mutex mutex_;
+  // Guarded by mutex_.
   int64_t used_ = 0;
 };
 

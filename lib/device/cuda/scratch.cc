@@ -17,20 +17,24 @@ constexpr size_t kLeastUploadBytes = 1 << 20;
 }  // namespace
 
 int64_t ScratchSize::in_floats() const {
-  // One more descriptor covers the gap that aligns them.
+  // One more descriptor covers the gaps that align them.
   return Padded(floats + (descriptors + 1) * kDescriptorFloats + rows);
 }
 
 void Scratch::Reserve(ScratchSize size) {
-  if (size.in_floats() <= buffer_floats_) return;
-  if (buffer_ != nullptr) PEERTRAIN_CUDA(errors_, cudaStreamSynchronize(stream_));
-  buffer_floats_ = size.in_floats();
-  buffer_ = memory_.Allocate(buffer_floats_);
-  uploader_.Reserve(std::max(kLeastUploadBytes, buffer_floats_ * sizeof(float)));
+  if (size.in_floats() > buffer_floats_) Resize(size.in_floats());
+}
+
+void Scratch::Resize(int64_t floats) {
+  buffer_.reset();
+  buffer_ = memory_.Allocate(floats);
+  buffer_floats_ = floats;
+  uploader_.Reserve(std::max(kLeastUploadBytes, floats * sizeof(float)));
 }
 
 bool Scratch::Begin(ScratchSize size) {
-  Reserve(size);
+  // With room to spare, since a sparse table's launches differ a little from batch to batch.
+  if (size.in_floats() > buffer_floats_) Resize(Padded(size.in_floats() * 3 / 2));
   used_bytes_ = 0;
   staged_.clear();
   return errors_.ok();

@@ -24,7 +24,7 @@ struct ScratchSize {
 class Scratch {
  public:
   Scratch(Errors& errors, Memory& memory, cudaStream_t stream)
-      : errors_(errors), memory_(memory), stream_(stream), uploader_(errors, stream) {}
+      : errors_(errors), memory_(memory), uploader_(errors, stream) {}
 
   // Launches up to this size will not allocate.
   void Reserve(ScratchSize size);
@@ -47,12 +47,12 @@ class Scratch {
     std::span<const std::byte> bytes;
   };
 
+  void Resize(int64_t floats);
   std::byte* Stage(std::span<const std::byte> bytes, size_t alignment);
   std::byte* Claim(size_t bytes, size_t alignment);
 
   Errors& errors_;
   Memory& memory_;
-  cudaStream_t stream_;
   DeviceFloats buffer_;
   int64_t buffer_floats_ = 0;
   Uploader uploader_;

@@ -70,6 +70,20 @@ cudaError_t cudaHostGetDevicePointer(void** pDevice, void* pHost, unsigned flags
   });
 }
 
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* ptr) {
+  return Call(__func__, [&] {
+    *attributes = {.type = cudaMemoryTypeUnregistered, .device = cudaInvalidDeviceId};
+    const Allocation* allocation = FindAllocation(ptr);
+    if (allocation == nullptr) return cudaSuccess;
+    const bool pinned = CheckRange(current_function(), ptr, 1, allocation->device).device == kHost;
+    attributes->type = pinned ? cudaMemoryTypeHost : cudaMemoryTypeDevice;
+    attributes->device = pinned ? current_device() : allocation->device;
+    attributes->devicePointer = const_cast<void*>(ptr);
+    attributes->hostPointer = pinned ? attributes->devicePointer : nullptr;
+    return cudaSuccess;
+  });
+}
+
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return Call(__func__, [&] {
     *free = FreeBytes(current_device());

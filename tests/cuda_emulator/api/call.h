@@ -47,12 +47,16 @@ class Handles {
 
   // Real CUDA may crash on a handle that is stale, or quietly open a context for a foreign one.
   Object& operator[](Handle handle) {
+    CheckDevice(what_, DeviceOf(handle));
+    return objects_.at(handle).object;
+  }
+
+  int DeviceOf(Handle handle) const {
     const auto found = objects_.find(handle);
     if (found == objects_.end()) {
       Fault(current_function(), " was given ", what_, " that was destroyed or never created");
     }
-    CheckDevice(what_, found->second.device);
-    return found->second.object;
+    return found->second.device;
   }
 
   cudaError_t Destroy(Handle handle) {

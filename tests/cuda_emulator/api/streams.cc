@@ -11,6 +11,9 @@ auto& streams = *new Handles<cudaStream_t, Stream*>("a stream");
 // How far each stream had been filled when it was last found busy.
 auto& polled = *new std::map<const Stream*, uint64_t>;
 
+// NOLINTNEXTLINE(performance-no-int-to-ptr)
+bool IsLegacy(cudaStream_t handle) { return handle == nullptr || handle == cudaStreamLegacy; }
+
 cudaError_t CreateStream(cudaStream_t* stream, unsigned flags) {
   if (stream == nullptr || flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
   const auto kind =
@@ -22,8 +25,7 @@ cudaError_t CreateStream(cudaStream_t* stream, unsigned flags) {
 }  // namespace
 
 Stream& StreamOf(cudaStream_t handle) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  if (handle == nullptr || handle == cudaStreamLegacy) return Stream::Legacy(current_device());
+  if (IsLegacy(handle)) return Stream::Legacy(current_device());
   return *streams[handle];
 }
 
@@ -66,6 +68,13 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* leastPriority, int* greatestPr
   return Call(__func__, [&] {
     if (leastPriority != nullptr) *leastPriority = 0;
     if (greatestPriority != nullptr) *greatestPriority = -5;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int* device) {
+  return Call(__func__, [&] {
+    *device = IsLegacy(hStream) ? current_device() : streams.DeviceOf(hStream);
     return cudaSuccess;
   });
 }
