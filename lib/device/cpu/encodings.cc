@@ -111,6 +111,11 @@ float EncodeInt8Block(const float* from, int64_t count, float* residual, int8_t*
 
 void EncodeInt8(const float* from, int64_t count, float* residual, float* scales, int8_t* to) {
   for (int64_t at = 0; at < count; at += kInt8Block) {
+    // A block is read in several short passes, which the hardware's prefetching does not follow.
+    for (int64_t i = at + 2 * kInt8Block; i < std::min(count, at + 3 * kInt8Block); i += 16) {
+      __builtin_prefetch(from + i);
+      if (residual != nullptr) __builtin_prefetch(residual + i);
+    }
     *scales++ = EncodeInt8Block(from + at, std::min(kInt8Block, count - at),
                                 residual != nullptr ? residual + at : nullptr, to + at);
   }
