@@ -1,296 +1,291 @@
 #include "actor/actor.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <bit>
-#include <climits>
+#include <cstring>
 #include <utility>
 
 #include "actor/device_status.h"
-#include "actor/job_setup.h"
+#include "actor/param_checks.h"
 #include "base/status.h"
-#include "device/gpu.h"
 
 namespace peertrain {
 namespace {
 
-std::string HostName() {
-  char name[HOST_NAME_MAX + 1] = {};
-  return gethostname(name, HOST_NAME_MAX) == 0 ? name : "localhost";
-}
-
-// The set bits, ascending; clears them.
-std::vector<uint32_t> TakeRows(std::vector<uint64_t>& bits) {
-  std::vector<uint32_t> rows;
-  for (uint32_t word = 0; word < bits.size(); ++word) {
-    for (uint64_t& rest = bits[word]; rest != 0; rest &= rest - 1) {
-      rows.push_back(word * 64 + std::countr_zero(rest));
-    }
-  }
-  return rows;
-}
+// Fewer say little about how a job will go on.
+constexpr int64_t kBatchesBeforeWarning = 100;
 
 }  // namespace
 
-Actor::Actor(const Model& model, const JobLayout& layout, const JobOptions& options)
-    : params_(model.params()),
-      timeout_(options.timeout),
-      layout_(layout),
-      worker_device_(options.device),
-      device_(worker_device_.is_gpu() ? worker_device_.gpu_->MakeDevice() : MakeCpuDevice()),
-      // The user's thread may be at a barrier with the very peers that wait for this device.
-      exchange_(*device_, options.timeout,
-                [this](const absl::Status& cause) { coordinator_->Leave(cause); }),
-      host_values_(params_.size()) {
-  for (const ParamSpec& param : params_) {
-    named_rows_.emplace_back(param.options.row_transport ? (param.rows() + 63) / 64 : 0);
-  }
+absl::Status Actor::OutOfTurn(const std::string& call, const std::string& why) const {
+  RETURN_IF_ERROR(outcome_);
+  return absl::FailedPreconditionError(absl::StrCat(call, " was called ", why));
 }
 
-absl::StatusOr<std::unique_ptr<Actor>> Actor::Join(const Model& model, const Optimizer& optimizer,
-                                                   const JobOptions& options) {
-  ASSIGN_OR_RETURN(const Placement placement,
-                   options.placement ? *options.placement : Placement::FromEnvironment());
-  ASSIGN_OR_RETURN(const JobLayout layout, LayOutJob(options, placement));
-  RETURN_IF_ERROR(ValidateDevice(options.device, placement));
-  RETURN_IF_ERROR(ValidateModel(model));
-  const UpdateRule rule(optimizer);
-  RETURN_IF_ERROR(rule.Validate());
-
-  std::unique_ptr<Actor> actor(new Actor(model, layout, options));
-  actor->coordinator_ =
-      placement.coordinator.empty()
-          ? MakeSoloCoordinatorLink()
-          : MakeGrpcCoordinatorLink(placement.coordinator,
-                                    [&exchange = actor->exchange_](const absl::Status& cause) {
-                                      exchange.Fail(cause);
-                                    });
-  if (absl::Status status = actor->Connect(model, rule, options, placement); !status.ok()) {
-    actor->coordinator_->Leave(status);
-    return status;
+absl::Status Actor::CheckBetweenTasks(const char* call) const {
+  if (state_ == State::kBetweenTasks) return absl::OkStatus();
+  if (state_ == State::kInBatch) {
+    return OutOfTurn(call, absl::StrCat("while batch ", open_batch_, " is open"));
   }
-  return actor;
+  return OutOfTurn(call, done() ? "after the job ended" : "while a pause is open");
 }
 
-absl::Status Actor::Connect(const Model& model, const UpdateRule& rule, const JobOptions& options,
-                            const Placement& placement) {
-  ASSIGN_OR_RETURN(
-      std::unique_ptr<Transport> transport,
-      placement.workers == 1 ? MakeSoloTransport() : MakeGrpcTransport(placement.shared_memory));
-  Application application{.member = {.rank = placement.rank,
-                                     .address = transport->address(),
-                                     .host = HostName(),
-                                     .device = worker_device_.name(),
-                                     .threads = placement.threads},
-                          .workers = placement.workers,
-                          .facts = JobFacts(model, rule, layout_, options.seed)};
-  application.facts["the device's arithmetic"] = device_->arithmetic();
-  application.facts["the threads per worker"] = absl::StrCat(placement.threads);
-  ASSIGN_OR_RETURN(const Membership membership,
-                   coordinator_->Join(application, options.join_timeout));
-  layout_.job = membership.job;
-  layout_.epoch = membership.epoch;
-
-  RETURN_IF_ERROR(ReserveMemory(*device_, worker_device_.name(), layout_, params_, rule));
-  auto node = std::make_unique<Node>(layout_, params_, rule, options.seed, *device_);
-  RETURN_IF_ERROR(StatusOfDevice(*device_));
-  for (const Member& member : membership.members) {
-    const int64_t values = node->plan().shard(member.rank).values;
-    workers_.push_back({.rank = member.rank,
-                        .host = member.host,
-                        .device = member.device,
-                        .threads = member.threads,
-                        .shard_bytes = values * int64_t{sizeof(float)}});
-  }
-  return exchange_.Start(std::move(node), std::move(transport), membership, options.join_timeout);
+absl::Status Actor::CheckInBatch(const std::string& call, int64_t index) const {
+  if (in_batch(index)) return absl::OkStatus();
+  return OutOfTurn(
+      call, absl::StrCat("after batch ", index, " ended; ",
+                         state_ == State::kInBatch ? absl::StrCat("the open batch is ", open_batch_)
+                                                   : "no batch is open"));
 }
 
-absl::Status Actor::Run(const Callbacks& callbacks) {
-  if (std::exchange(ran_, true)) return BadInput("Worker::Run was called twice");
-  absl::Status outcome = FollowAgenda(callbacks);
-  for (int index = 0; outcome.ok() && index < params_.size(); ++index) Download({index});
-  // Whatever else went wrong after a GPU's failure is likely to have followed from it.
-  if (absl::Status failure = StatusOfDevice(*device_); !failure.ok()) outcome = std::move(failure);
-  coordinator_->Leave(outcome);
-  exchange_.Disconnect();
-  succeeded_ = outcome.ok();
-  return outcome;
+absl::Status Actor::CheckInPause(const std::string& call, int64_t number) const {
+  if (state_ == State::kInPause && pauses_ == number) return absl::OkStatus();
+  return OutOfTurn(call, "after its pause ended");
 }
 
-absl::Status Actor::FollowAgenda(const Callbacks& callbacks) {
-  if (!callbacks.compute) return BadInput("Callbacks::compute is not set");
-  for (const ParamSpec& param : params_) {
-    if (param.options.row_transport && !callbacks.name_rows) {
-      return BadInput("parameter ", param.key.ToString(),
-                      " has row_transport, but Callbacks::name_rows is not set");
-    }
-  }
+Task Actor::NextTask() const { return agenda_.TaskBefore(next_batch_); }
 
-  Agenda agenda(layout_);
-  std::optional<Task> next = agenda.Next();
-  RETURN_IF_ERROR(Prepare(*next, Urgency::kNow, callbacks));
-  while (next) {
-    RETURN_IF_ERROR(exchange_.BeginWhenReady());
-    const Task task = *std::exchange(next, agenda.Next());
-    if (next) {
-      // A pull that cannot be answered before this batch's seal may as well travel with it.
-      const bool after_seal = task.batch && next->version > task.version;
-      RETURN_IF_ERROR(Prepare(*next, after_seal ? Urgency::kMayWait : Urgency::kNow, callbacks));
-    }
-    if (task.batch) {
-      RETURN_IF_ERROR(RunBatch(task, callbacks));
-    } else {
-      ASSIGN_OR_RETURN(const bool stop, RunPause(task, callbacks));
-      if (stop) break;
-    }
-  }
+std::optional<int64_t> Actor::next_batch() const {
+  if (done() || state_ == State::kInPause || NextTask() != Task::kBatch) return std::nullopt;
+  return next_batch_;
+}
+
+void Actor::Prepare(Task task, RowSets rows) {
+  // What cannot be answered before the open batch's seal may as well travel with it.
+  const bool after_seal =
+      state_ == State::kInBatch && layout_.mode == Mode::kSync &&
+      (task != Task::kBatch || layout_.VersionOf(next_batch_) > layout_.VersionOf(open_batch_));
+  exchange_.Update(after_seal ? Urgency::kMayWait : Urgency::kNow,
+                   [&](Participant& participant) { participant.Prepare(task, std::move(rows)); });
+}
+
+absl::Status Actor::Begin() { return EndJobOn(exchange_.BeginWhenReady()); }
+
+absl::Status Actor::AwaitDevice() {
+  device_->EndTask();
+  return EndJobOn(StatusOfDevice(*device_));
+}
+
+absl::Status Actor::Prefetch(const RowNames& names) {
+  if (state_ != State::kInBatch) RETURN_IF_ERROR(CheckBetweenTasks("Prefetch"));
+  if (!next_batch()) return OutOfTurn("Prefetch", "when a pause comes next");
+  ASSIGN_OR_RETURN(RowSets rows, AscendingRows(model_, names));
+  // An iterator job may meet first, and then must ask for them again.
+  prefetched_ = layout_.iterator ? rows : RowSets();
+  Prepare(Task::kBatch, std::move(rows));
   return absl::OkStatus();
 }
 
-absl::Status Actor::Prepare(const Task& task, Urgency urgency, const Callbacks& callbacks) {
-  if (task.batch && callbacks.name_rows) {
-    RowNames names(*this, *task.batch);
-    callbacks.name_rows(names);
-    RETURN_IF_ERROR(misuse_);
+absl::StatusOr<Batch> Actor::BeginBatch(const RowNames& names) {
+  RETURN_IF_ERROR(CheckBetweenTasks("BeginBatch"));
+  if (!next_batch()) return OutOfTurn("BeginBatch", "when a pause comes next; see next_batch()");
+  if (!names.rows().empty()) {
+    if (prefetched_) return OutOfTurn("BeginBatch", "with rows, but Prefetch has named them");
+    RETURN_IF_ERROR(Prefetch(names));
   }
-  RowSets rows(params_.size());
-  std::transform(named_rows_.begin(), named_rows_.end(), rows.begin(), TakeRows);
-  exchange_.Update(urgency, [&](Node& node) { node.Prepare(task, std::move(rows)); });
-  return absl::OkStatus();
+  RETURN_IF_ERROR(Begin());
+  state_ = State::kInBatch;
+  open_batch_ = std::exchange(next_batch_, next_batch_ + layout_.workers);
+  prefetched_.reset();
+  Prepare(NextTask(), {});
+
+  const Progress own = exchange_.Access([&](Participant& participant) {
+    pusher_ = &participant.current().pusher();
+    const Node& node = participant.shared();
+    return Progress{node.VersionOf(node.plan().owners()), node.owner().stats()};
+  });
+  if (own.stats.batches >= kBatchesBeforeWarning) WarnOfDrops(own.stats);
+  return Batch(*this, open_batch_, own.version);
 }
 
-absl::Status Actor::RunBatch(const Task& task, const Callbacks& callbacks) {
-  Batch batch(*this, *task.batch, task.version);
-  const absl::StatusOr<BatchResult> result = callbacks.compute(batch);
-  RETURN_IF_ERROR(misuse_);
-  RETURN_IF_ERROR(result.status());
+absl::Status Actor::EndBatch(BatchResult result) {
+  RETURN_IF_ERROR(std::exchange(misuse_, {}));
   // Owners multiply by weights, and by the inverse of their sum, in float.
-  if (const double weight = result->weight; weight != 0 && !(weight >= 1e-15 && weight <= 1e15)) {
-    return BadInput("batch ", batch.index(), " has weight ", weight,
+  if (const double weight = result.weight; weight != 0 && !(weight >= 1e-15 && weight <= 1e15)) {
+    return BadInput("batch ", open_batch_, " has weight ", weight,
                     "; it must be 0, or between 1e-15 and 1e15");
   }
-  exchange_.Update(Urgency::kMayWait, [](Node& node) { node.PushRest(); });
+  exchange_.Update(Urgency::kMayWait,
+                   [](Participant& participant) { participant.current().pusher().PushRest(); });
   RETURN_IF_ERROR(AwaitDevice());
-  exchange_.Update(Urgency::kNow, [&](Node& node) { node.EndBatch(result->loss, result->weight); });
+  exchange_.Update(Urgency::kNow, [&](Participant& participant) {
+    participant.EndBatch(result.loss, result.weight);
+  });
+  state_ = State::kBetweenTasks;
   ++batches_computed_;
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> Actor::RunPause(const Task& task, const Callbacks& callbacks) {
+absl::StatusOr<Pause> Actor::BeginPause() {
+  RETURN_IF_ERROR(CheckBetweenTasks("BeginPause or Finish"));
+  if (layout_.iterator) {
+    Prepare(Task::kPause, {});
+  } else if (next_batch()) {
+    return OutOfTurn("BeginPause or Finish",
+                     absl::StrCat("when batch ", next_batch_, " of an indexed job comes next"));
+  }
+  RETURN_IF_ERROR(Begin());
   for (std::vector<float>& values : host_values_) values.clear();
   // A step that failed must not be evaluated or saved.
   RETURN_IF_ERROR(AwaitDevice());
-  Pause pause(*this, task.version, job_stats(), task.version == layout_.last_version());
-  const absl::Status status = callbacks.pause ? callbacks.pause(pause) : absl::OkStatus();
-  RETURN_IF_ERROR(misuse_);
-  RETURN_IF_ERROR(status);
+  const absl::StatusOr<Progress> progress = AgreeOnProgress();
+  RETURN_IF_ERROR(EndJobOn(progress.status()));
+  state_ = State::kInPause;
+  pause_stats_ = progress->stats;
+  WarnOfDrops(pause_stats_);
+  return Pause(*this, ++pauses_, progress->version, pause_stats_, at_last_pause());
+}
+
+absl::StatusOr<Actor::Progress> Actor::AgreeOnProgress() {
+  const Progress own = exchange_.Access([](Participant& participant) {
+    const Owner& owner = participant.shared().owner();
+    return Progress{owner.version(), owner.stats()};
+  });
+  if (layout_.mode != Mode::kAsync) return own;
+  ASSIGN_OR_RETURN(const auto all,
+                   collectives_->Gather("BeginPause or Finish",
+                                        {reinterpret_cast<const char*>(&own), sizeof own}));
+  Progress worst{.stats = {.gradients_dropped = -1}};
+  for (const int owner : plan_->owners()) {
+    Progress theirs;
+    all[owner].copy(reinterpret_cast<char*>(&theirs), sizeof theirs);
+    if (theirs.stats.gradients_dropped > worst.stats.gradients_dropped) worst = theirs;
+  }
+  return worst;
+}
+
+void Actor::WarnOfDrops(const JobStats& stats) {
+  if (!options_.warn || stats.gradients_dropped == 0 || stats.share_used() >= 0.5) return;
+  if (std::exchange(warned_, true)) return;
+  options_.warn(absl::StrCat("only ", stats.gradients_used, " of ", stats.batches,
+                             " gradients were used: ", stats.gradients_dropped, " were more than ",
+                             layout_.staleness,
+                             " versions old; raise the staleness or the batches per update, or use "
+                             "the mode stale, which drops none"));
+}
+
+absl::Status Actor::EndPause() {
+  RETURN_IF_ERROR(std::exchange(misuse_, {}));
   RETURN_IF_ERROR(AwaitDevice());
   // Also the barrier that keeps every owner at this version until all have pulled it.
-  ASSIGN_OR_RETURN(const auto votes, Gather(Collective::kEndOfPause, pause.stop_ ? "stop" : ""));
-  exchange_.Access([](Node& node) { node.EndPause(); });
-  return std::find(votes.begin(), votes.end(), "stop") != votes.end();
-}
-
-absl::Status Actor::AwaitDevice() {
-  device_->EndTask();
-  return StatusOfDevice(*device_);
-}
-
-absl::StatusOr<std::vector<std::string>> Actor::Gather(Collective kind, const std::string& bytes) {
-  RETURN_IF_ERROR(misuse_);
-  ASSIGN_OR_RETURN(auto all, coordinator_->Gather(static_cast<char>(kind) + bytes, timeout_));
-  for (int rank = 0; rank < all.size(); ++rank) {
-    if (all[rank].empty() || all[rank][0] != all[0][0]) {
-      misuse_ =
-          BadInput("ranks 0 and ", rank, " made different calls of Gather and Sum in a pause");
-      return misuse_;
+  const auto votes = collectives_->Gather("the end of a pause", stop_ ? "stop" : "");
+  RETURN_IF_ERROR(EndJobOn(collectives_->failure()));
+  RETURN_IF_ERROR(votes.status());
+  if (at_last_pause() || std::find(votes->begin(), votes->end(), "stop") != votes->end()) {
+    for (int index = 0; index < model_.params().size(); ++index) {
+      if (!model_.params()[index].options.sparse) HostValues({index});
     }
+    return Conclude(absl::OkStatus());
   }
-  for (std::string& each : all) each.erase(0, 1);
-  return all;
+  if (!layout_.iterator) agenda_.PassPause();
+  Resume();
+  return absl::OkStatus();
 }
 
-bool Actor::Check(Param param) {
-  if (Has(param)) return true;
-  misuse_.Update(BadInput("Param ", param.index, " is not one of this model's ", params_.size()));
-  return false;
+void Actor::Resume() {
+  next_batch_ = exchange_.Access([](Participant& participant) {
+    participant.EndPause();
+    return participant.next_batch();
+  });
+  state_ = State::kBetweenTasks;
+  Prepare(NextTask(), prefetched_.value_or(RowSets()));
 }
 
-void Actor::NameRows(Param table, std::span<const uint32_t> rows) {
-  if (!Check(table)) return;
-  const ParamSpec& spec = params_[table.index];
-  const int64_t row_count = spec.rows();
-  for (const uint32_t row : rows) {
-    if (row >= row_count) {
-      return misuse_.Update(BadInput("row ", row, " was named in parameter ", spec.key.ToString(),
-                                     ", which has ", row_count, " rows"));
-    }
-    // A tensor that travels whole has every row anyway.
-    if (spec.options.row_transport) named_rows_[table.index][row / 64] |= uint64_t{1} << row % 64;
+absl::Status Actor::Finish() {
+  if (done()) return outcome_;
+  if (state_ != State::kInPause) RETURN_IF_ERROR(BeginPause().status());
+  Stop();
+  return EndPause();
+}
+
+absl::Status Actor::Conclude(absl::Status outcome) {
+  if (done()) return outcome_;
+  // Whatever else went wrong after a GPU's failure is likely to have followed from it.
+  if (absl::Status failure = StatusOfDevice(*device_); !failure.ok()) outcome = std::move(failure);
+  coordinator_->Leave(outcome);
+  exchange_.Disconnect();
+  state_ = State::kDone;
+  return outcome_ = std::move(outcome);
+}
+
+absl::Status Actor::Together(const std::string& call, const Collective& run) {
+  const bool in_pause = state_ == State::kInPause;
+  if (!in_pause) RETURN_IF_ERROR(CheckBetweenTasks(call.c_str()));
+  // A peer that still has data would otherwise wait for this worker's next batch.
+  const bool meets = !in_pause && layout_.iterator;
+  if (meets) {
+    Prepare(Task::kBarrier, {});
+    RETURN_IF_ERROR(Begin());
   }
+  absl::Status status = run(*collectives_, in_pause ? call + " in a pause" : call);
+  RETURN_IF_ERROR(EndJobOn(collectives_->failure()));
+  if (meets) Resume();
+  return status;
 }
 
-TensorView<const float> Actor::View(Param param) const {
-  const ParamSpec& spec = params_[param.index];
-  return {exchange_.Access([&](Node& node) { return node.ValuesOf(param.index); }), spec.rows(),
-          spec.cols()};
+absl::Status Actor::Assign(Param param, int root, const Fill& fill) {
+  // The user's work on the old values must not overlap the new.
+  RETURN_IF_ERROR(AwaitDevice());
+  host_values_[param.index].clear();
+  absl::Status status =
+      Spread(param, root, fill, [&](int64_t offset, std::span<const float> slice) {
+        exchange_.Access([&](Participant& participant) {
+          participant.shared().Assign(param.index, offset, slice);
+        });
+      });
+  exchange_.Access([&](Participant&) { device_->BeginTask({}); });
+  // Nobody may read from an owner that has yet to store the last slice.
+  if (status.ok()) status = collectives_->Gather("the end of a Set", "").status();
+  return EndJobOn(status);
 }
 
-TensorView<const float> Actor::Values(Param param) {
-  return Check(param) ? View(param) : TensorView<const float>();
+absl::StatusOr<std::vector<float>> Actor::Fetch(std::vector<Piece> pieces, Weights weights) {
+  exchange_.Update(Urgency::kNow, [&](Participant& participant) {
+    participant.shared().StartReading(std::move(pieces), weights == Weights::kAveraged);
+  });
+  RETURN_IF_ERROR(EndJobOn(exchange_.Await(
+      [](Participant& participant) { return !participant.shared().reader().AwaitedOwner(); },
+      [](Participant& participant) {
+        return absl::StrCat("values from rank ",
+                            participant.shared().reader().AwaitedOwner().value_or(0));
+      })));
+  std::vector<float> floats = exchange_.Access(
+      [](Participant& participant) { return participant.shared().reader().Finish(); });
+  RETURN_IF_ERROR(EndJobOn(StatusOfDevice(*device_)));
+  return floats;
 }
 
-void Actor::Download(Param param) {
-  std::vector<float>& host = host_values_[param.index];
-  if (device_->is_host() || !host.empty()) return;
-  const TensorView<const float> values = View(param);
-  host.resize(values.size());
-  device_->Download(values.data(), host);
-}
-
-TensorView<const float> Actor::HostView(Param param) const {
-  if (device_->is_host()) return View(param);
-  const ParamSpec& spec = params_[param.index];
-  return {host_values_[param.index].data(), spec.rows(), spec.cols()};
+TensorView<const float> Actor::Values(Param param) const {
+  const ParamSpec& spec = model_.params()[param.index];
+  const float* values = exchange_.Access(
+      [&](Participant& participant) { return participant.shared().ValuesOf(param.index); });
+  return {values, spec.rows(), spec.cols()};
 }
 
 TensorView<const float> Actor::HostValues(Param param) {
-  if (!Check(param)) return {};
-  Download(param);
-  return device_->failure().empty() ? HostView(param) : TensorView<const float>();
-}
-
-TensorView<const float> Actor::FinalValues(Param param) const {
-  return succeeded_ && Has(param) ? HostView(param) : TensorView<const float>();
-}
-
-TensorView<float> Actor::Gradient(Param param) {
-  if (!Check(param)) return {};
-  const ParamSpec& spec = params_[param.index];
-  float* gradient = exchange_.Access([&](Node& node) {
-    return node.pusher().pushed(param.index) ? nullptr : node.GradientOf(param.index);
-  });
-  if (gradient != nullptr) return {gradient, spec.rows(), spec.cols()};
-  misuse_.Update(BadInput("the gradient of ", spec.key.ToString(), " was used after its Push"));
-  return {};
-}
-
-void Actor::Push(Param param) {
-  if (Check(param))
-    exchange_.Update(Urgency::kMayWait, [&](Node& node) { node.Push(param.index); });
+  const TensorView<const float> values = Values(param);
+  if (device_->is_host()) return values;
+  std::vector<float>& host = host_values_[param.index];
+  if (host.empty()) {
+    host.resize(values.size());
+    device_->Download(values.data(), host);
+  }
+  if (!device_->failure().empty()) return {};
+  return {host.data(), values.rows(), values.cols()};
 }
 
 JobStats Actor::job_stats() const {
-  return exchange_.Access([](Node& node) { return node.owner().stats(); });
+  if (state_ == State::kInPause || succeeded()) return pause_stats_;
+  return exchange_.Access(
+      [](Participant& participant) { return participant.shared().owner().stats(); });
 }
 
 WorkerStats Actor::worker_stats() const {
-  return exchange_.Access([&](Node& node) {
-    const Inbox& inbox = node.owner().inbox();
+  return exchange_.Access([&](Participant& participant) {
+    const Owner& owner = participant.shared().owner();
     return WorkerStats{.batches = batches_computed_,
-                       .gradients_stale = inbox.stale(),
-                       .gradients_duplicate = inbox.duplicates()};
+                       .payload_bytes_sent = exchange_.payload_bytes_sent(),
+                       .gradients_dropped = owner.stats().gradients_dropped,
+                       .gradients_duplicate = owner.duplicates()};
   });
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "actor/collectives.h"
 #include "actor/exchange.h"
 #include "device/device.h"
 #include "peertrain/worker.h"
@@ -13,8 +15,8 @@
 
 namespace peertrain {
 
-// What stands behind Worker, Batch and Pause: it joins the job, and takes the user's callbacks
-// through the agenda. All calls come from the user's one thread.
+// What stands behind Worker, Batch and Pause: it joins the job, and takes it from task to task as
+// the user asks. All calls come from the user's one thread.
 class Actor {
  public:
   static absl::StatusOr<std::unique_ptr<Actor>> Join(const Model& model, const Optimizer& optimizer,
@@ -23,68 +25,116 @@ class Actor {
   // The exchange's threads may use the coordinator's link, so they stop first.
   ~Actor() { exchange_.Disconnect(); }
 
-  absl::Status Run(const Callbacks& callbacks);
+  // As in Worker.
+  std::optional<int64_t> next_batch() const;
+  absl::Status Prefetch(const RowNames& names);
+  absl::StatusOr<Batch> BeginBatch(const RowNames& names);
+  absl::StatusOr<Pause> BeginPause();
+  absl::Status Finish();
+  bool done() const { return state_ == State::kDone; }
+  // Ends the job, unless it has ended, and returns how it did.
+  absl::Status Conclude(absl::Status outcome);
+  absl::Status EndJobOn(const absl::Status& status) {
+    return status.ok() ? status : Conclude(status);
+  }
 
-  // For the callbacks. Misuse is kept, and ends the job when the callback returns.
-  void NameRows(Param table, std::span<const uint32_t> rows);
-  TensorView<const float> Values(Param param);
+  bool in_batch(int64_t index) const { return state_ == State::kInBatch && open_batch_ == index; }
+  // Errors of `call`, unless that batch or pause is open, or none is.
+  absl::Status CheckInBatch(const std::string& call, int64_t index) const;
+  absl::Status CheckInPause(const std::string& call, int64_t number) const;
+  absl::Status CheckBetweenTasks(const char* call) const;
+  // Keeps the error of a call that has no status to return, for the end of the task.
+  void NoteMisuse(const absl::Status& status) { misuse_.Update(status); }
+  // Of the open batch. It takes no lock: only the user's thread changes them.
+  std::span<const uint32_t> RowsOf(Param table) const { return pusher_->RowsOf(table.index); }
+  absl::Status EndBatch(BatchResult result);
+  void Stop() { stop_ = true; }
+  absl::Status EndPause();
+
+  // Calls run(collectives, call) as Worker's collective calls are to be run.
+  using Collective = std::function<absl::Status(Collectives&, const std::string& call)>;
+  absl::Status Together(const std::string& call, const Collective& run);
+  // In a pause: gives all workers the values that fill(offset, slice) makes on rank `root`.
+  using Fill = std::function<absl::Status(int64_t offset, std::span<float> slice)>;
+  absl::Status Assign(Param param, int root, const Fill& fill);
+  // In a pause: the pieces side by side, from their owners.
+  absl::StatusOr<std::vector<float>> Fetch(std::vector<Piece> pieces, Weights weights);
+  // Of a parameter that is not sparse, in a pause or after the job has ended well.
+  TensorView<const float> Values(Param param) const;
   TensorView<const float> HostValues(Param param);
-  TensorView<float> Gradient(Param param);
-  void Push(Param param);
+  bool succeeded() const { return done() && outcome_.ok(); }
 
-  // Calls of different kinds must not be mistaken for each other.
-  enum class Collective : char { kGather = 'G', kSum = 'S', kEndOfPause = 'E' };
-  absl::StatusOr<std::vector<std::string>> Gather(Collective kind, const std::string& bytes);
-
-  // Empty unless Run succeeded.
-  TensorView<const float> FinalValues(Param param) const;
-
-  const std::vector<ParamSpec>& params() const { return params_; }
-  const WorkerDevice& worker_device() const { return worker_device_; }
+  const Model& model() const { return model_; }
+  const WorkerDevice& worker_device() const { return options_.device; }
   const JobLayout& layout() const { return layout_; }
+  // Of the node that peers talk to.
+  const ShardPlan& plan() const { return *plan_; }
+  const std::vector<int>& OwnersOf(Param param) const { return owners_[param.index]; }
+  bool has_averages() const { return has_averages_; }
   const std::vector<WorkerInfo>& workers() const { return workers_; }
+  Exchange& exchange() { return exchange_; }
+  Device& device() { return *device_; }
   JobStats job_stats() const;
   WorkerStats worker_stats() const;
 
  private:
-  Actor(const Model& model, const JobLayout& layout, const JobOptions& options);
+  enum class State { kBetweenTasks, kInBatch, kInPause, kDone };
+  struct Progress {
+    int64_t version = 0;
+    JobStats stats;
+  };
 
-  absl::Status Connect(const Model& model, const UpdateRule& rule, const JobOptions& options,
-                       const Placement& placement);
-  absl::Status FollowAgenda(const Callbacks& callbacks);
-  absl::Status Prepare(const Task& task, Urgency urgency, const Callbacks& callbacks);
-  absl::Status RunBatch(const Task& task, const Callbacks& callbacks);
-  // Whether the job stops here.
-  absl::StatusOr<bool> RunPause(const Task& task, const Callbacks& callbacks);
+  Actor(Model model, const JobLayout& layout, JobOptions options);
+
+  // In actor_join.cc.
+  absl::Status Connect(const UpdateRule& rule, const Placement& placement);
+  absl::Status Initialize(Node& node);
+  absl::Status Spread(Param param, int root, const Fill& fill,
+                      const std::function<void(int64_t, std::span<const float>)>& assign);
+
+  Task NextTask() const;
+  void Prepare(Task task, RowSets rows);
+  absl::Status Begin();
+  // After a pause or barrier.
+  void Resume();
+  bool at_last_pause() const { return !layout_.iterator && agenda_.last_pause(); }
+  absl::StatusOr<Progress> AgreeOnProgress();
+  void WarnOfDrops(const JobStats& stats);
   // Without the exchange's lock, so that peers are served meanwhile.
   absl::Status AwaitDevice();
+  absl::Status OutOfTurn(const std::string& call, const std::string& why) const;
 
-  bool Has(Param param) const { return param.index >= 0 && param.index < params_.size(); }
-  bool Check(Param param);
-  TensorView<const float> View(Param param) const;
-  // On a GPU, copies the values to the host, once in a pause.
-  void Download(Param param);
-  // Requires Download.
-  TensorView<const float> HostView(Param param) const;
-
-  const std::vector<ParamSpec> params_;
-  const std::chrono::milliseconds timeout_;
+  const Model model_;
+  const JobOptions options_;
   JobLayout layout_;
   std::vector<WorkerInfo> workers_;
+  const ShardPlan* plan_ = nullptr;
+  // By parameter.
+  std::vector<std::vector<int>> owners_;
+  bool has_averages_ = false;
   // In this order, because each uses the one before it until it is destroyed.
-  const WorkerDevice worker_device_;
   std::unique_ptr<Device> device_;
   Exchange exchange_;
   std::unique_ptr<CoordinatorLink> coordinator_;
+  std::optional<Collectives> collectives_;
 
-  // For each table, a bit for each row named so far.
-  std::vector<std::vector<uint64_t>> named_rows_;
+  Agenda agenda_;
+  State state_ = State::kBetweenTasks;
+  absl::Status outcome_;
+  // That of the batch after the last one begun, and of the open one.
+  int64_t next_batch_;
+  int64_t open_batch_ = -1;
+  const Pusher* pusher_ = nullptr;
+  std::optional<RowSets> prefetched_;
+  // Counts them from 1, without barriers.
+  int64_t pauses_ = 0;
+  JobStats pause_stats_;
+  bool stop_ = false;
+  absl::Status misuse_;
   // For each parameter on a GPU, its values at the latest pause, or nothing.
   std::vector<std::vector<float>> host_values_;
-  absl::Status misuse_;
   int64_t batches_computed_ = 0;
-  bool ran_ = false;
-  bool succeeded_ = false;
+  bool warned_ = false;
 };
 
 }  // namespace peertrain

@@ -16,12 +16,13 @@ constexpr std::chrono::seconds kWaitForCause{2};
 
 }  // namespace
 
-absl::Status Exchange::Start(std::unique_ptr<Node> node, std::unique_ptr<Transport> transport,
-                             const Membership& membership, std::chrono::milliseconds timeout) {
+absl::Status Exchange::Start(std::unique_ptr<Participant> participant,
+                             std::unique_ptr<Transport> transport, const Membership& membership,
+                             std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  node_ = std::move(node);
+  participant_ = std::move(participant);
   transport_ = std::move(transport);
-  const int rank = node_->layout().rank;
+  const int rank = participant_->shared().layout().rank;
   connected_.assign(membership.members.size(), false);
   connected_[rank] = true;
   if (!device_.is_host() && membership.members.size() > 1) {
@@ -49,18 +50,20 @@ absl::Status Exchange::Start(std::unique_ptr<Node> node, std::unique_ptr<Transpo
       });
 }
 
-void Exchange::Update(Urgency urgency, const std::function<void(Node&)>& action) {
+void Exchange::Update(Urgency urgency, const std::function<void(Participant&)>& action) {
   std::unique_lock lock(mutex_);
-  action(*node_);
+  action(*participant_);
   Flush(lock, urgency);
 }
 
 void Exchange::Receive(std::vector<Message> messages) {
   std::unique_lock lock(mutex_);
   if (disconnecting_) return;
-  for (Message& message : messages) failure_.Update(node_->Receive(std::move(message)));
+  Node& node = participant_->shared();
+  for (Message& message : messages) failure_.Update(node.Receive(std::move(message)));
   Flush(lock, Urgency::kNow);
-  const bool wake = node_->ready() || !failure_.ok() || !node_->owner().halted().ok();
+  const bool wake = awaited_ != nullptr &&
+                    (awaited_(*participant_) || !failure_.ok() || !participant_->halted().ok());
   if (wake) wait_over_ = true;
   lock.unlock();
   if (wake) changed_.notify_all();
@@ -68,8 +71,13 @@ void Exchange::Receive(std::vector<Message> messages) {
 }
 
 void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
+  Node& node = participant_->shared();
   do {
-    if (std::vector<Message> outgoing = node_->TakeOutgoing(); !outgoing.empty()) {
+    if (std::vector<Message> outgoing = node.TakeOutgoing(); !outgoing.empty()) {
+      for (const Message& message : outgoing) {
+        if (const Payload* payload = PayloadOf(message.body))
+          payload_bytes_sent_ += payload->bytes();
+      }
       Transport* transport = transport_.get();
       lock.unlock();
       Send(*transport, std::move(outgoing), urgency);
@@ -77,7 +85,7 @@ void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
     }
     // What the owner sends in reply to its own worker is not followed by a seal.
     urgency = Urgency::kNow;
-  } while (!disconnecting_ && node_->DeliverOwn());
+  } while (!disconnecting_ && node.DeliverOwn());
 }
 
 // A gradient on a GPU waits for backward, so it goes to the courier. Values wait only for the
@@ -110,22 +118,32 @@ void Exchange::ReportDeviceFailure() {
 
 void Exchange::Spin(std::unique_lock<std::mutex>& lock) {
   wait_over_ = false;
+  Transport* transport = transport_.get();
   lock.unlock();
-  SpinUntil([&] { return wait_over_.load(); });
+  SpinUntil([&] {
+    transport->Poll();
+    return wait_over_.load();
+  });
   lock.lock();
 }
 
-absl::Status Exchange::BeginWhenReady() {
+absl::Status Exchange::Await(Condition done, std::string (*awaited)(Participant&)) {
   std::unique_lock lock(mutex_);
   RETURN_IF_ERROR(StatusOfDevice(device_));
-  if (!node_->ready()) Spin(lock);
-  const absl::Status& halted = node_->owner().halted();
-  const absl::Status waited = Wait(
-      lock, timeout_, [&] { return node_->ready() || !halted.ok(); },
-      [&] { return node_->DescribeWait(); });
-  RETURN_IF_ERROR(halted);
-  RETURN_IF_ERROR(waited);
-  node_->Begin();
+  const auto over = [&] { return done(*participant_) || !participant_->halted().ok(); };
+  awaited_ = done;
+  if (!over()) Spin(lock);
+  const absl::Status waited = Wait(lock, timeout_, over, [&] { return awaited(*participant_); });
+  awaited_ = nullptr;
+  RETURN_IF_ERROR(participant_->halted());
+  return waited;
+}
+
+absl::Status Exchange::BeginWhenReady() {
+  RETURN_IF_ERROR(Await([](Participant& participant) { return participant.ready(); },
+                        [](Participant& participant) { return participant.DescribeWait(); }));
+  // No message makes a task unready again.
+  Access([](Participant& participant) { participant.Begin(); });
   return StatusOfDevice(device_);
 }
 

@@ -1,5 +1,6 @@
 #include "actor/job_setup.h"
 
+#include <algorithm>
 #include <limits>
 #include <set>
 
@@ -14,6 +15,16 @@ namespace {
 
 std::string ShapeText(const Shape& shape) { return "[" + absl::StrJoin(shape, ", ") + "]"; }
 
+std::string NameOf(Mode mode) {
+  constexpr const char* kNames[] = {"sync", "stale", "async", "local"};
+  return kNames[static_cast<int>(mode)];
+}
+
+std::string NameOf(Wire wire) {
+  constexpr const char* kNames[] = {"fp32", "bf16", "int8"};
+  return kNames[static_cast<int>(wire)];
+}
+
 absl::Status ValidateParam(const ParamSpec& param) {
   constexpr int64_t kMostElements = int64_t{1} << 40;
   const std::string what = "parameter " + param.key.ToString();
@@ -26,10 +37,18 @@ absl::Status ValidateParam(const ParamSpec& param) {
     elements *= extent;
   }
   if (!param.initializer) return BadInput(what, " has no initializer");
-  if (param.options.row_transport &&
-      (param.shape.size() < 2 || param.rows() > std::numeric_limits<uint32_t>::max())) {
-    return BadInput(what, " has shape ", ShapeText(param.shape),
-                    "; row_transport needs two or more dimensions and fewer than 2^32 rows");
+  if (param.given_values.value_or(elements) != elements) {
+    return BadInput(what, " has shape ", ShapeText(param.shape), ", which is ", elements,
+                    " values, but was given ", *param.given_values);
+  }
+  // A row is never cut, and must fit in a message.
+  if ((param.options.row_transport || param.options.sparse) &&
+      (param.shape.size() < 2 || param.rows() > std::numeric_limits<uint32_t>::max() ||
+       param.cols() > ChunkLimits().largest_sparse)) {
+    return BadInput(
+        what, " has shape ", ShapeText(param.shape), "; ",
+        param.options.sparse ? "sparse" : "row_transport",
+        " needs two or more dimensions, and fewer than 2^32 rows of at most 2^24 values");
   }
   return absl::OkStatus();
 }
@@ -38,6 +57,69 @@ absl::Status CheckRange(const char* name, int64_t value, int64_t least,
                         int64_t most = std::numeric_limits<int64_t>::max()) {
   if (value < least) return BadInput(name, " is ", value, "; it must be at least ", least);
   if (value > most) return BadInput(name, " is ", value, "; it must be at most ", most);
+  return absl::OkStatus();
+}
+
+absl::Status CheckRanges(const JobOptions& options, const Placement& placement) {
+  // Beyond these, a number is taken for a typing mistake.
+  constexpr int kMostStaleness = 1 << 16;
+  constexpr int kMostLocalSteps = 1 << 18;
+  RETURN_IF_ERROR(CheckRange("JobOptions::batches", options.batches, 0, kUnlimitedBatches));
+  RETURN_IF_ERROR(CheckRange("JobOptions::batches_per_update", options.batches_per_update, 0));
+  RETURN_IF_ERROR(CheckRange("JobOptions::mode", static_cast<int>(options.mode), 0,
+                             static_cast<int>(Mode::kLocal)));
+  RETURN_IF_ERROR(CheckRange("JobOptions::wire", static_cast<int>(options.wire), 0,
+                             static_cast<int>(Wire::kInt8)));
+  RETURN_IF_ERROR(
+      CheckRange("JobOptions::staleness", options.staleness.value_or(0), 0, kMostStaleness));
+  RETURN_IF_ERROR(
+      CheckRange("JobOptions::local_steps", options.local_steps.value_or(1), 1, kMostLocalSteps));
+  RETURN_IF_ERROR(CheckRange("JobOptions::pause_every", options.pause_every, 0, kUnlimitedBatches));
+  RETURN_IF_ERROR(CheckRange("JobOptions::max_nonfinite_run", options.max_nonfinite_run, 1));
+  RETURN_IF_ERROR(CheckRange("JobOptions::credit", options.credit, 0));
+  RETURN_IF_ERROR(CheckRange("JobOptions::timeout", options.timeout.count(), 1));
+  RETURN_IF_ERROR(CheckRange("JobOptions::join_timeout", options.join_timeout.count(), 1));
+  RETURN_IF_ERROR(CheckRange("Placement::workers", placement.workers, 1, kMaxWorkers));
+  RETURN_IF_ERROR(CheckRange("Placement::rank", placement.rank, 0, placement.workers - 1));
+  RETURN_IF_ERROR(CheckRange("Placement::threads", placement.threads, 1));
+  if (placement.workers > 1 && placement.coordinator.empty()) {
+    return BadInput("a job of ", placement.workers, " workers needs Placement::coordinator");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckContradictions(const JobOptions& options, int workers) {
+  const Mode mode = options.mode;
+  const auto unused = [&](const char* name, const auto& value, const char* advice) {
+    return BadInput("JobOptions::", name, " is ", value, ", but the mode is ", NameOf(mode), "; ",
+                    advice);
+  };
+  if (options.staleness && mode != Mode::kStale && mode != Mode::kAsync) {
+    return unused("staleness", *options.staleness, "it is for stale and async");
+  }
+  if (options.local_steps && mode != Mode::kLocal) {
+    return unused("local_steps", *options.local_steps, "it is for local");
+  }
+  if (options.outer_optimizer && mode != Mode::kLocal) {
+    return unused("outer_optimizer", "set", "it is for local");
+  }
+  const int quorum = options.batches_per_update;
+  if (quorum > 0 && mode == Mode::kLocal) {
+    return unused("batches_per_update", quorum, "there local_steps sets an update's size");
+  }
+  if (options.credit > 0 && mode == Mode::kAsync) {
+    return unused("credit", options.credit, "there an owner holds one batch from each worker");
+  }
+  if (options.batches > 0) return absl::OkStatus();
+  if (options.pause_every > 0) {
+    return BadInput("JobOptions::pause_every is ", options.pause_every,
+                    ", but batches is 0; an iterator job pauses when its workers call BeginPause");
+  }
+  if (quorum > 0 && quorum != workers && mode != Mode::kAsync) {
+    return BadInput("JobOptions::batches_per_update is ", quorum,
+                    ", but batches is 0; an iterator job in ", NameOf(mode),
+                    " takes one batch from each of its ", workers, " workers");
+  }
   return absl::OkStatus();
 }
 
@@ -52,6 +134,10 @@ absl::Status ValidateModel(const Model& model) {
     }
     RETURN_IF_ERROR(ValidateParam(param));
   }
+  if (std::all_of(model.params().begin(), model.params().end(),
+                  [](const ParamSpec& param) { return param.options.frozen; })) {
+    return BadInput("all ", keys.size(), " of the model's parameters are frozen");
+  }
   return absl::OkStatus();
 }
 
@@ -62,10 +148,9 @@ absl::Status ValidateDevice(const WorkerDevice& device, const Placement& placeme
                   "set JobOptions::device from WorkerDevice::Bind");
 }
 
-absl::Status ReserveMemory(Device& device, const std::string& device_name, const JobLayout& layout,
-                           std::span<const ParamSpec> params, const UpdateRule& rule) {
-  const DeviceNeeds needs = NeedsOf(layout, ShardPlan(params, layout.workers), rule);
-  if (const std::optional<Shortfall> shortfall = device.Reserve(needs)) {
+absl::Status ReserveMemory(Device& device, const std::string& device_name,
+                           const ParticipantSpec& spec) {
+  if (const std::optional<Shortfall> shortfall = device.Reserve(NeedsOf(spec))) {
     return BadInput("the parameters, their gradients and the optimizer's state need ",
                     shortfall->needed_bytes, " bytes on ", device_name, ", which has ",
                     shortfall->free_bytes,
@@ -75,43 +160,76 @@ absl::Status ReserveMemory(Device& device, const std::string& device_name, const
 }
 
 absl::StatusOr<JobLayout> LayOutJob(const JobOptions& options, const Placement& placement) {
-  RETURN_IF_ERROR(CheckRange("JobOptions::batches", options.batches, 1, kUnlimitedBatches));
-  RETURN_IF_ERROR(CheckRange("JobOptions::batches_per_update", options.batches_per_update, 0));
-  RETURN_IF_ERROR(CheckRange("JobOptions::pause_every", options.pause_every, 0, kUnlimitedBatches));
-  RETURN_IF_ERROR(CheckRange("JobOptions::max_nonfinite_run", options.max_nonfinite_run, 1));
-  RETURN_IF_ERROR(CheckRange("JobOptions::credit", options.credit, 0));
-  RETURN_IF_ERROR(CheckRange("JobOptions::timeout", options.timeout.count(), 1));
-  RETURN_IF_ERROR(CheckRange("JobOptions::join_timeout", options.join_timeout.count(), 1));
-  RETURN_IF_ERROR(CheckRange("Placement::workers", placement.workers, 1));
-  RETURN_IF_ERROR(CheckRange("Placement::rank", placement.rank, 0, placement.workers - 1));
-  RETURN_IF_ERROR(CheckRange("Placement::threads", placement.threads, 1));
-  if (placement.workers > 1 && placement.coordinator.empty()) {
-    return BadInput("a job of ", placement.workers, " workers needs Placement::coordinator");
-  }
-  return JobLayout{
+  RETURN_IF_ERROR(CheckRanges(options, placement));
+  RETURN_IF_ERROR(CheckContradictions(options, placement.workers));
+  JobLayout layout{
       .rank = placement.rank,
       .workers = placement.workers,
-      .batches = options.batches,
+      .batches = options.batches > 0 ? options.batches : kUnlimitedBatches,
       .quorum = options.batches_per_update > 0 ? options.batches_per_update : placement.workers,
       .credit = options.credit > 0 ? options.credit : placement.workers,
       .pause_every = options.pause_every,
-      .max_nonfinite_run = options.max_nonfinite_run};
+      .max_nonfinite_run = options.max_nonfinite_run,
+      .iterator = options.batches == 0,
+      .mode = options.mode,
+      .wire = options.wire};
+  if (layout.steps_early()) layout.staleness = options.staleness.value_or(kDefaultStaleness);
+  if (layout.mode == Mode::kLocal)
+    layout.quorum *= options.local_steps.value_or(kDefaultLocalSteps);
+  return layout;
+}
+
+UpdateRule OuterRule(const JobOptions& options) {
+  return UpdateRule(options.outer_optimizer.value_or(Sgd({.learn_rate = 1})));
+}
+
+absl::Status ValidateRules(const Model& model, const UpdateRule& rule, const JobOptions& options) {
+  RETURN_IF_ERROR(rule.Validate(model.params(), options.device.is_gpu()));
+  if (options.mode == Mode::kAsync && rule.clips_mean()) {
+    return BadInput(
+        "the optimizer has WithMeanClip, but the mode is async, where owners share no "
+        "mean; use WithBatchClip");
+  }
+  if (options.mode != Mode::kLocal) return absl::OkStatus();
+  for (const ParamSpec& param : model.params()) {
+    if (!param.options.sparse) continue;
+    return BadInput("parameter ", param.key.ToString(),
+                    " is sparse, but the mode is local, where each worker has the whole model");
+  }
+  const UpdateRule outer = OuterRule(options);
+  if (outer.average_decay()) {
+    return BadInput(
+        "JobOptions::outer_optimizer has WithAverages; give that to the job's own "
+        "optimizer, and it averages the outer steps");
+  }
+  const absl::Status status = outer.Validate(model.params(), options.device.is_gpu());
+  return status.ok() ? status : BadInput("in JobOptions::outer_optimizer, ", status.message());
 }
 
 std::map<std::string, std::string> JobFacts(const Model& model, const UpdateRule& rule,
-                                            const JobLayout& layout, uint64_t seed) {
+                                            const JobLayout& layout, const JobOptions& options) {
   std::map<std::string, std::string> facts = model.facts();
   // The prefixes keep these apart from the user's.
   int position = 0;
   for (const ParamSpec& param : model.params()) {
     facts["parameter " + param.key.ToString()] =
         absl::StrCat(ShapeText(param.shape), param.options.row_transport ? " by rows" : "",
+                     param.options.sparse ? " sparse" : "", param.options.frozen ? " frozen" : "",
                      " at position ", position++);
   }
   facts["the optimizer"] = rule.Describe();
-  facts["the job's batches"] = absl::StrCat(layout.batches);
-  facts["the job's batches_per_update"] = absl::StrCat(layout.quorum);
-  facts["the job's seed"] = absl::StrCat(seed);
+  facts["the job's batches"] = absl::StrCat(options.batches);
+  facts["the job's mode"] = NameOf(layout.mode);
+  if (layout.mode == Mode::kLocal) {
+    facts["the job's local_steps"] = absl::StrCat(layout.quorum / layout.workers);
+    facts["the job's outer_optimizer"] = OuterRule(options).Describe();
+  } else {
+    facts["the job's batches_per_update"] = absl::StrCat(layout.quorum);
+  }
+  facts["the job's staleness"] = absl::StrCat(layout.staleness);
+  facts["the job's wire"] = NameOf(layout.wire);
+  facts["the job's seed"] = absl::StrCat(options.seed);
+  facts["the job's initialize_on_rank_zero"] = options.initialize_on_rank_zero ? "true" : "false";
   facts["the job's pause_every"] = absl::StrCat(layout.pause_every);
   facts["the job's max_nonfinite_run"] = absl::StrCat(layout.max_nonfinite_run);
   facts["the job's credit"] = absl::StrCat(layout.credit);

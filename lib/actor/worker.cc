@@ -1,50 +1,51 @@
 #include "peertrain/worker.h"
 
-#include <openssl/evp.h>
-
-#include <cstring>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "actor/actor.h"
-#include "base/check.h"
+#include "actor/param_checks.h"
+#include "actor/sha256.h"
 #include "base/status.h"
 
 namespace peertrain {
+namespace {
 
-void RowNames::Add(Param table, std::span<const uint32_t> rows) { actor_.NameRows(table, rows); }
-
-TensorView<const float> Batch::Pull(Param param) { return actor_.Values(param); }
-TensorView<float> Batch::Gradient(Param param) { return actor_.Gradient(param); }
-void Batch::Push(Param param) { actor_.Push(param); }
-
-TensorView<const float> Pause::Pull(Param param) { return actor_.Values(param); }
-TensorView<const float> Pause::PullToHost(Param param) { return actor_.HostValues(param); }
-
-absl::StatusOr<std::vector<std::string>> Pause::Gather(const std::string& bytes) {
-  return actor_.Gather(Actor::Collective::kGather, bytes);
-}
-
-absl::Status Pause::Sum(std::span<double> values) {
-  const std::string own(reinterpret_cast<const char*>(values.data()), values.size_bytes());
-  ASSIGN_OR_RETURN(const auto all, actor_.Gather(Actor::Collective::kSum, own));
-  for (int rank = 0; rank < all.size(); ++rank) {
-    if (all[rank].size() != all[0].size()) {
-      return BadInput("Pause::Sum was given ", all[0].size() / sizeof(double),
-                      " values on rank 0 and ", all[rank].size() / sizeof(double), " on rank ",
-                      rank);
-    }
+absl::Status CheckCallbacks(const Actor& actor, const Callbacks& callbacks) {
+  RETURN_IF_ERROR(actor.CheckBetweenTasks("Run"));
+  if (actor.layout().iterator) {
+    return BadInput(
+        "Run needs an indexed job, but JobOptions::batches is 0; set it, or own the "
+        "loop with BeginBatch");
   }
-  for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = 0;
-    for (const std::string& bytes : all) {
-      double term = 0;
-      std::memcpy(&term, bytes.data() + i * sizeof(double), sizeof(double));
-      values[i] += term;
-    }
+  if (!callbacks.compute) return BadInput("Callbacks::compute is not set");
+  for (const ParamSpec& param : actor.model().params()) {
+    if (!NamesRows(param) || callbacks.name_rows) continue;
+    return BadInput("parameter ", param.key.ToString(),
+                    param.options.sparse ? " is sparse" : " has row_transport",
+                    ", but Callbacks::name_rows is not set");
   }
   return absl::OkStatus();
 }
+
+absl::Status RunToNextPause(Worker& worker, const Callbacks& callbacks) {
+  const auto name_next = [&] {
+    const std::optional<int64_t> next = worker.next_batch();
+    return next && callbacks.name_rows ? worker.Prefetch(callbacks.name_rows(*next))
+                                       : absl::OkStatus();
+  };
+  RETURN_IF_ERROR(name_next());
+  while (worker.next_batch()) {
+    ASSIGN_OR_RETURN(Batch batch, worker.BeginBatch());
+    RETURN_IF_ERROR(name_next());
+    ASSIGN_OR_RETURN(const BatchResult result, callbacks.compute(batch));
+    RETURN_IF_ERROR(batch.End(result));
+  }
+  ASSIGN_OR_RETURN(Pause pause, worker.BeginPause());
+  if (callbacks.pause) RETURN_IF_ERROR(callbacks.pause(pause));
+  return pause.End();
+}
+
+}  // namespace
 
 absl::StatusOr<Worker> Worker::Join(const Model& model, const Optimizer& optimizer,
                                     const JobOptions& options) {
@@ -57,30 +58,77 @@ Worker::Worker(Worker&&) noexcept = default;
 Worker& Worker::operator=(Worker&&) noexcept = default;
 Worker::~Worker() = default;
 
-absl::Status Worker::Run(const Callbacks& callbacks) { return actor_->Run(callbacks); }
+absl::Status Worker::Run(const Callbacks& callbacks) {
+  RETURN_IF_ERROR(CheckCallbacks(*actor_, callbacks));
+  while (!done()) RETURN_IF_ERROR(actor_->EndJobOn(RunToNextPause(*this, callbacks)));
+  return absl::OkStatus();
+}
 
 absl::Status Worker::Run(std::function<absl::StatusOr<BatchResult>(Batch&)> compute) {
   return Run(Callbacks{.compute = std::move(compute)});
 }
 
-TensorView<const float> Worker::Pull(Param param) const { return actor_->FinalValues(param); }
+std::optional<int64_t> Worker::next_batch() const { return actor_->next_batch(); }
+absl::Status Worker::Prefetch(const RowNames& rows) { return actor_->Prefetch(rows); }
+absl::StatusOr<Batch> Worker::BeginBatch(const RowNames& rows) { return actor_->BeginBatch(rows); }
+absl::StatusOr<Pause> Worker::BeginPause() { return actor_->BeginPause(); }
+absl::Status Worker::Finish() { return actor_->Finish(); }
+bool Worker::done() const { return actor_->done(); }
 
-std::string Worker::ParamsSha256() const {
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(),
-                                                                     EVP_MD_CTX_free);
-  PEERTRAIN_CHECK(hash && EVP_DigestInit_ex(hash.get(), EVP_sha256(), nullptr) == 1);
-  for (int index = 0; index < actor_->params().size(); ++index) {
-    const TensorView<const float> values = Pull({index});
-    if (values.data() == nullptr) return "";
-    PEERTRAIN_CHECK(EVP_DigestUpdate(hash.get(), values.data(), values.size() * sizeof(float)) ==
-                    1);
-  }
-  unsigned char digest[EVP_MAX_MD_SIZE];
-  unsigned size = 0;
-  PEERTRAIN_CHECK(EVP_DigestFinal_ex(hash.get(), digest, &size) == 1);
-  return absl::BytesToHexString({reinterpret_cast<const char*>(digest), size});
+void Worker::Abort(const absl::Status& cause) {
+  actor_->Conclude(cause.ok() ? absl::AbortedError("Abort was called") : cause).IgnoreError();
 }
 
+absl::Status Worker::Barrier() {
+  return actor_->Together("Barrier", [](Collectives& all, const std::string& call) {
+    return all.Gather(call, "").status();
+  });
+}
+
+absl::Status Worker::Broadcast(std::span<std::byte> bytes, int root) {
+  RETURN_IF_ERROR(CheckRoot(root, actor_->layout().workers));
+  return actor_->Together(
+      absl::StrCat("Broadcast of ", bytes.size(), " bytes from rank ", root),
+      [&](Collectives& all, const std::string& call) { return all.Broadcast(call, bytes, root); });
+}
+
+absl::Status Worker::Sum(std::span<double> values) {
+  return actor_->Together(
+      absl::StrCat("Sum of ", values.size(), " values"),
+      [&](Collectives& all, const std::string& call) { return all.Sum(call, values); });
+}
+
+absl::StatusOr<std::vector<std::string>> Worker::Gather(const std::string& bytes) {
+  absl::StatusOr<std::vector<std::string>> gathered;
+  RETURN_IF_ERROR(actor_->Together("Gather", [&](Collectives& all, const std::string& call) {
+    gathered = all.Gather(call, bytes);
+    return gathered.status();
+  }));
+  return gathered;
+}
+
+TensorView<const float> Worker::Pull(Param param) const {
+  const absl::StatusOr<const ParamSpec*> spec = SpecOf(model(), param);
+  if (!actor_->succeeded() || !spec.ok() || (*spec)->options.sparse) return {};
+  return actor_->HostValues(param);
+}
+
+std::string Worker::ParamsSha256() const {
+  Sha256 hash;
+  for (int index = 0; index < model().params().size(); ++index) {
+    const TensorView<const float> values = Pull({index});
+    if (values.data() == nullptr) return "";
+    hash.Add({values.begin(), values.end()});
+  }
+  return hash.Hex();
+}
+
+absl::StatusOr<std::vector<int>> Worker::OwnersOf(Param param) const {
+  RETURN_IF_ERROR(SpecOf(model(), param).status());
+  return actor_->OwnersOf(param);
+}
+
+const Model& Worker::model() const { return actor_->model(); }
 const WorkerDevice& Worker::device() const { return actor_->worker_device(); }
 int Worker::rank() const { return actor_->layout().rank; }
 int Worker::batches_per_update() const { return actor_->layout().quorum; }

@@ -1,33 +1,44 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "protocol/job_layout.h"
 
 namespace peertrain {
 
-// One thing that a worker does with a version of the parameters.
-struct Task {
-  int64_t version = 0;
-  // Unset for a pause.
-  std::optional<int64_t> batch;
+// One thing that a worker does.
+enum class Task {
+  kBatch,
+  // All workers meet, with every gradient applied, and pull the whole model.
+  kPause,
+  // The same without the pull.
+  kBarrier,
 };
 
-// A worker's tasks, in order: its own batches and everybody's pauses. The last one is a pause.
+// Where an indexed job's pauses fall.
 class Agenda {
  public:
-  explicit Agenda(const JobLayout& layout);
+  explicit Agenda(const JobLayout& layout) : layout_(layout), next_pause_(PauseAfter(0)) {}
 
-  std::optional<Task> Next();
+  // What comes next for a worker whose next batch would be this one.
+  Task TaskBefore(int64_t batch) const {
+    return batch < layout_.FirstBatch(next_pause_) ? Task::kBatch : Task::kPause;
+  }
+  // Whether the coming pause is after the job's last batch.
+  bool last_pause() const { return next_pause_ == layout_.last_version(); }
+  void PassPause() { next_pause_ = PauseAfter(next_pause_); }
 
  private:
-  int64_t PauseAfter(int64_t version) const;
+  int64_t PauseAfter(int64_t version) const {
+    const int64_t every = layout_.pause_every;
+    if (every == 0) return layout_.last_version();
+    const int64_t multiple = (layout_.FirstBatch(version) / every + 1) * every;
+    return std::min(layout_.last_version(), layout_.VersionOf(multiple - 1) + 1);
+  }
 
   JobLayout layout_;
-  int64_t next_batch_;
+  // A version.
   int64_t next_pause_;
-  bool finished_ = false;
 };
 
 }  // namespace peertrain

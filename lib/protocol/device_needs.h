@@ -1,13 +1,12 @@
 #pragma once
 
 #include "device/device.h"
-#include "optim/update_rule.h"
-#include "protocol/job_layout.h"
-#include "protocol/shard_plan.h"
+#include "protocol/participant.h"
 
 namespace peertrain {
 
-// The most that a Node asks of a GPU, whatever rows its batches name and however messages arrive.
-DeviceNeeds NeedsOf(const JobLayout& layout, const ShardPlan& plan, const UpdateRule& rule);
+// The most that a Participant asks of a GPU, whatever rows its batches name and however messages
+// arrive. It leaves out the named rows of sparse tables, whose number has no useful bound.
+DeviceNeeds NeedsOf(const ParticipantSpec& spec);
 
 }  // namespace peertrain

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -11,14 +12,25 @@
 
 namespace peertrain {
 
+// A worker has one pull of each kind at each owner, and a newer one replaces it.
+enum class Feed : uint8_t { kWhole, kRows, kRead };
+inline constexpr int kFeeds = 3;
+
 struct Pull {
+  Feed feed = Feed::kWhole;
+  int64_t serial = 0;
   int64_t version = 0;
+  int64_t pause = 0;
+  bool averages = false;
   std::vector<Piece> pieces;
 };
 
 struct Values {
+  Feed feed = Feed::kWhole;
+  int64_t serial = 0;
   int64_t version = 0;
-  std::vector<Piece> pieces;
+  uint32_t first_piece = 0;
+  uint32_t pieces = 0;
   Payload payload;
 };
 
@@ -37,13 +49,26 @@ struct Seal {
   double loss = 0;
   bool finite = true;
   std::vector<float> clip;
+  int32_t batches = 1;
+  int32_t skipped = 0;
 };
 
 struct Credit {
   int64_t summed = 0;
 };
 
-using MessageBody = std::variant<Pull, Values, Gradient, Seal, Credit>;
+struct Rest {
+  int64_t pause = 0;
+  int64_t next_batch = 0;
+};
+
+struct Norm {
+  int64_t version = 0;
+  // Not in the message itself, since it is large and seldom sent.
+  std::shared_ptr<const SquareSum> squares;
+};
+
+using MessageBody = std::variant<Pull, Values, Gradient, Seal, Credit, Rest, Norm>;
 
 struct Message {
   uint64_t job = 0;

@@ -1,116 +1,150 @@
 #include "protocol/owner.h"
 
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
 #include "base/status.h"
 
 namespace peertrain {
 
-Owner::Owner(Context& context, std::span<const ParamSpec> params, uint64_t seed)
+Owner::Owner(Context& context)
     : context_(context),
       inbox_(context),
-      optimizer_state_(
-          context.device.Allocate(context.own_shard().extent * context.rule.state_width())) {
-  std::vector<float> initial;
-  for (const uint32_t id : context.own_shard().chunks) {
-    const Chunk& chunk = context.plan.chunks()[id];
-    initial.assign(chunk.size, 0.0f);
-    params[chunk.tensor].Initialize(seed, chunk.start, initial);
-    const Region region = context.ValuesOf({.chunk = id});
-    context.device.Import({std::as_bytes(std::span(initial))}, {&region, 1});
-  }
+      shard_(context),
+      publisher_(context, shard_),
+      next_of_(context.layout.workers) {
+  std::iota(next_of_.begin(), next_of_.end(), 0);
+}
+
+Window Owner::WindowOf(int sender) const {
+  const int credit = context_.layout.credit;
+  if (is_async()) return {next_of_[sender], next_of_[sender] + credit};
+  return {counted_, summed_ + credit};
+}
+
+bool Owner::IsAbsent(int64_t batch) const {
+  const auto rest = rests_.find(context_.layout.WorkerOf(batch));
+  return rest != rests_.end() && rest->second <= batch;
 }
 
 absl::Status Owner::Receive(int from, Gradient gradient) {
-  RETURN_IF_ERROR(inbox_.Add(from, std::move(gradient), summed_));
-  Advance();
+  RETURN_IF_ERROR(inbox_.Add(from, std::move(gradient), WindowOf(from)));
+  Advance(from);
   return absl::OkStatus();
 }
 
 absl::Status Owner::Receive(int from, Seal seal) {
-  RETURN_IF_ERROR(inbox_.Add(from, std::move(seal), summed_));
-  Advance();
+  const int64_t batch = seal.batch;
+  RETURN_IF_ERROR(inbox_.Add(from, std::move(seal), WindowOf(from)));
+  latest_sealed_ = std::max(latest_sealed_, batch);
+  Advance(from);
   return absl::OkStatus();
 }
 
-absl::Status Owner::Receive(int from, Pull pull) {
-  RETURN_IF_ERROR(CheckPieces(context_.plan, context_.layout.rank, pull.pieces));
-  if (pull.version < version_) {
-    return absl::InternalError(
-        absl::StrCat("version ", pull.version, " was pulled, but the owner is at ", version_));
+absl::Status Owner::Receive(int from, Rest rest) {
+  if (rest.pause != pauses_ + 1 || rest.next_batch < 0 ||
+      context_.layout.WorkerOf(rest.next_batch) != from ||
+      !rests_.emplace(from, rest.next_batch).second) {
+    return absl::InternalError(absl::StrCat("it rests out of turn, for pause ", rest.pause));
   }
-  if (pull.version == version_) {
-    Answer(from, std::move(pull));
+  Advance(from);
+  return absl::OkStatus();
+}
+
+absl::Status Owner::Receive(int from, const Norm& norm) {
+  // The sender cannot be two versions on, since each needs this owner's part.
+  const bool expected = context_.rule.clips_mean() && !context_.plan.shard(from).chunks.empty() &&
+                        (norm.version == version_ || norm.version == version_ + 1);
+  if (!expected || !norms_[norm.version].owners.insert(from).second) {
+    return absl::InternalError(absl::StrCat("its norm of version ", norm.version, " is not due"));
+  }
+  norms_[norm.version].squares.Add(*norm.squares);
+  Advance(from);
+  return absl::OkStatus();
+}
+
+void Owner::Advance(int sender) {
+  if (is_async()) {
+    TakeAsTheyCome(sender);
   } else {
-    waiting_pulls_.emplace_back(from, std::move(pull));
+    TakeInOrder();
   }
-  return absl::OkStatus();
+  PauseIfAllRest();
 }
 
-std::optional<int64_t> Owner::AwaitedBatch() const {
-  if (counted_ == context_.layout.batches) return std::nullopt;
-  return counted_;
-}
-
-void Owner::Advance() {
+void Owner::TakeInOrder() {
   const JobLayout& layout = context_.layout;
-  while (halted_.ok()) {
-    const Seal* seal = inbox_.Complete(counted_);
-    if (seal == nullptr) return;
-    Count(*seal);
-    if (!halted_.ok()) return;
-    const int64_t batch = counted_++;
+  // An update is opened only by a seal, so that resting workers make no empty ones.
+  while (halted_.ok() && latest_sealed_ >= layout.FirstBatch(version_)) {
     const int64_t update_end = layout.FirstBatch(version_ + 1);
-    if (batch < update_end - layout.held_to_the_end()) SumEarly(batch, update_end);
-    if (counted_ == update_end) FinishUpdate(update_end);
+    if (counted_ < update_end) {
+      std::optional<SealedBatch> batch = inbox_.Take(counted_);
+      if (!batch && !IsAbsent(counted_)) return;
+      if (batch) Count(*std::move(batch), /*too_stale=*/false);
+      if (halted_.ok() && counted_ < update_end - layout.held_to_the_end()) {
+        FoldEarly(counted_, update_end);
+      }
+      ++counted_;
+      continue;
+    }
+    const std::optional<double> clip = MeanClip();
+    if (!clip) return;
+    Update(layout.FirstBatch(version_), *clip);
+    if (!halted_.ok()) return;
+    summed_ = update_end;
+    // In kSync the answer that a batch waits for says as much.
+    if (layout.mode == Mode::kSync || context_.own_shard().chunks.empty()) continue;
+    for (int rank = 0; rank < layout.workers; ++rank) context_.outbox.Post(rank, Credit{summed_});
   }
 }
 
-void Owner::Count(const Seal& seal) {
-  ++running_stats_.batches;
+void Owner::TakeAsTheyCome(int sender) {
+  const JobLayout& layout = context_.layout;
+  const bool owns = !context_.own_shard().chunks.empty();
+  while (halted_.ok()) {
+    std::optional<SealedBatch> batch = inbox_.Take(next_of_[sender]);
+    if (!batch) return;
+    const bool too_stale = owns && version_ - batch->seal.version > layout.staleness;
+    collected_ += batch->seal.finite && !too_stale;
+    Count(*std::move(batch), too_stale);
+    stats_ = running_stats_;
+    if (collected_ == layout.quorum) {
+      Update(update_start_, 1);
+    } else {
+      shard_.Fold();
+    }
+    next_of_[sender] += layout.workers;
+    if (owns) context_.outbox.Post(sender, Credit{next_of_[sender]});
+  }
+}
+
+void Owner::Count(SealedBatch batch, bool too_stale) {
+  const Seal& seal = batch.seal;
+  running_stats_.batches += seal.batches;
   if (seal.finite) {
-    ++running_stats_.gradients_used;
+    running_stats_.gradients_nonfinite += seal.skipped;
+    (too_stale ? running_stats_.gradients_dropped : running_stats_.gradients_used) +=
+        seal.batches - seal.skipped;
     running_stats_.loss += seal.loss;
-    update_weight_ += seal.weight;
     nonfinite_run_ = 0;
+    if (!too_stale) shard_.Add(std::move(batch));
     return;
   }
-  ++running_stats_.gradients_nonfinite;
+  running_stats_.gradients_nonfinite += seal.batches;
   if (++nonfinite_run_ == context_.layout.max_nonfinite_run) {
     stats_ = running_stats_;
     halted_ = absl::OutOfRangeError(
-        absl::StrCat(nonfinite_run_, " batches in a row, up to batch ", seal.batch,
+        absl::StrCat(nonfinite_run_, " batches in a row, up to batch ",
+                     seal.batch * context_.layout.schedule_stride,
                      ", had a non-finite loss or gradient; try a lower learning rate"));
   }
 }
 
-std::span<const ChunkWork> Owner::WorkUpTo(int64_t end) {
-  const Shard& shard = context_.own_shard();
-  work_.clear();
-  addends_.clear();
-  // The work points into the addends, so they must not move.
-  addends_.reserve(shard.chunks.size() * (end - summed_));
-  for (const uint32_t id : shard.chunks) {
-    const Chunk& chunk = context_.plan.chunks()[id];
-    const size_t first = addends_.size();
-    for (int64_t batch = summed_; batch < end; ++batch) {
-      if (const auto addend = inbox_.AddendOf(batch, chunk)) addends_.push_back(*addend);
-    }
-    work_.push_back(
-        {.size = chunk.size,
-         .cols = chunk.cols,
-         .addends = std::span(addends_).subspan(first),
-         .sum = shard_sum_ ? shard_sum_.get() + chunk.shard_offset : nullptr,
-         .state = optimizer_state_.get() + chunk.shard_offset * context_.rule.state_width(),
-         .values = context_.values.get() + chunk.model_offset});
-  }
-  return work_;
-}
-
-void Owner::SumEarly(int64_t batch, int64_t update_end) {
-  const Shard& shard = context_.own_shard();
-  if (!shard_sum_) shard_sum_ = context_.device.Allocate(shard.extent);
-  context_.device.Accumulate(WorkUpTo(batch + 1));
-  inbox_.Release(summed_++);
-  if (shard.chunks.empty()) return;
+void Owner::FoldEarly(int64_t batch, int64_t update_end) {
+  shard_.Fold();
+  summed_ = batch + 1;
+  if (context_.own_shard().chunks.empty()) return;
 
   // Two workers can be waiting for this: the one whose memory is now free, and the one whose batch
   // now has credit.
@@ -123,48 +157,67 @@ void Owner::SumEarly(int64_t batch, int64_t update_end) {
   }
 }
 
-void Owner::FinishUpdate(int64_t update_end) {
-  if (update_weight_ > 0) {
-    const auto step =
-        context_.rule.Plan(++steps_, context_.layout.FirstBatch(version_), update_weight_);
-    if (!step.ok()) {
-      halted_ = step.status();
-      return;
-    }
-    context_.device.Step(*step, WorkUpTo(update_end));
+std::optional<double> Owner::MeanClip() {
+  if (!context_.rule.clips_mean() || shard_.weight() == 0 || context_.own_shard().chunks.empty()) {
+    return 1;
   }
-  while (summed_ < update_end) inbox_.Release(summed_++);
-  update_weight_ = 0;
-  stats_ = running_stats_;
-  ++version_;
-
-  for (auto& [from, pull] : std::exchange(waiting_pulls_, {})) {
-    if (pull.version == version_) {
-      Answer(from, std::move(pull));
-    } else {
-      waiting_pulls_.emplace_back(from, std::move(pull));
-    }
+  const std::vector<int>& owners = context_.plan.owners();
+  if (std::exchange(measured_version_, version_) != version_) {
+    const Norm norm{version_, std::make_shared<const SquareSum>(shard_.MeasureMean())};
+    for (const int owner : owners) context_.outbox.Post(owner, norm);
   }
+  if (norms_[version_].owners.size() < owners.size()) return std::nullopt;
+  return context_.rule.MeanClipFactor(norms_.extract(version_).mapped().squares.Total());
 }
 
-void Owner::Answer(int to, Pull pull) {
-  std::vector<Piece> pieces;
-  int64_t floats = 0;
-  const auto post = [&] {
-    std::vector<Region> regions;
-    regions.reserve(pieces.size());
-    for (const Piece& piece : pieces) regions.push_back(context_.ValuesOf(piece));
-    Payload payload = Payload::Of(context_.device.ExportValues(regions));
-    context_.outbox.Post(to, Values{version_, std::exchange(pieces, {}), std::move(payload)});
-    floats = 0;
-  };
-  for (Piece& piece : pull.pieces) {
-    const int64_t size = PieceSize(context_.plan, piece);
-    if (floats > 0 && floats + size > context_.plan.limits().largest) post();
-    pieces.push_back(std::move(piece));
-    floats += size;
+void Owner::Update(int64_t first_batch, double clip) {
+  halted_.Update(shard_.Step(first_batch * context_.layout.schedule_stride, clip));
+  if (!halted_.ok()) return;
+  collected_ = 0;
+  update_start_ = running_stats_.batches;
+  stats_ = running_stats_;
+  publisher_.Reach(++version_, pauses_);
+}
+
+void Owner::PauseIfAllRest() {
+  const JobLayout& layout = context_.layout;
+  if (rests_.size() < layout.workers || !halted_.ok()) return;
+  int64_t last_batch = -1;
+  for (const auto& [rank, next_batch] : rests_) {
+    if (is_async() && next_of_[rank] < next_batch) return;
+    last_batch = std::max(last_batch, next_batch - layout.workers);
   }
-  post();
+  if (!is_async() && last_batch >= layout.FirstBatch(version_)) return;
+  // What falls short of a quorum is not left behind.
+  if (collected_ > 0) Update(update_start_, 1);
+  if (!halted_.ok()) return;
+
+  rests_.clear();
+  if (layout.iterator) {
+    resume_batch_ = RoundUp(last_batch + 1, layout.workers);
+    std::iota(next_of_.begin(), next_of_.end(), resume_batch_);
+  }
+  publisher_.Reach(version_, ++pauses_);
+}
+
+std::string Owner::DescribeWait() const {
+  const JobLayout& layout = context_.layout;
+  const auto batch_from_its_rank = [&](int64_t batch) {
+    return absl::StrCat("batch ", batch * layout.schedule_stride, " from rank ",
+                        layout.WorkerOf(batch));
+  };
+  if (!is_async() && latest_sealed_ >= layout.FirstBatch(version_)) {
+    if (counted_ < layout.FirstBatch(version_ + 1)) return batch_from_its_rank(counted_);
+    for (const int owner : context_.plan.owners()) {
+      if (norms_.at(version_).owners.contains(owner)) continue;
+      return absl::StrCat("the norm of version ", version_, " from rank ", owner);
+    }
+  }
+  for (int rank = 0; rank < layout.workers; ++rank) {
+    if (!rests_.contains(rank)) return absl::StrCat("a batch or a pause of rank ", rank);
+    if (is_async() && !IsAbsent(next_of_[rank])) return batch_from_its_rank(next_of_[rank]);
+  }
+  return batch_from_its_rank(counted_);
 }
 
 }  // namespace peertrain

@@ -1,74 +1,102 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
-#include <span>
-#include <utility>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "peertrain/model.h"
-#include "peertrain/worker.h"
+#include "peertrain/job.h"
 #include "protocol/context.h"
 #include "protocol/inbox.h"
+#include "protocol/publisher.h"
+#include "protocol/shard_state.h"
 
 namespace peertrain {
 
-// The authoritative copy of one worker's shard: its values, optimizer state and version.
-// It sums each update's batches in batch order, however they arrive, steps, and answers pulls.
+// Decides which batches go into which update of one worker's shard: in kAsync as they come, and
+// otherwise in batch order, however they arrive. A worker that owns nothing has one too, which
+// keeps its counts.
 class Owner {
  public:
-  // Starts at version 0, with the initial values.
-  Owner(Context& context, std::span<const ParamSpec> params, uint64_t seed);
+  explicit Owner(Context& context);
 
   // An error means that the sender broke the protocol.
   absl::Status Receive(int from, Gradient gradient);
   absl::Status Receive(int from, Seal seal);
-  absl::Status Receive(int from, Pull pull);
+  absl::Status Receive(int from, Rest rest);
+  absl::Status Receive(int from, const Norm& norm);
+  absl::Status Receive(int from, Pull pull) { return publisher_.Receive(from, std::move(pull)); }
 
+  ShardState& shard() { return shard_; }
   int64_t version() const { return version_; }
-  // As of version().
+  // As of version(), or in kAsync of the latest batch.
   const JobStats& stats() const { return stats_; }
-  const Inbox& inbox() const { return inbox_; }
+  int64_t duplicates() const { return inbox_.duplicates(); }
+
+  // How often all workers have rested and it has applied all their batches.
+  int64_t pauses() const { return pauses_; }
+  // Where an iterator job goes on after the latest of those: a multiple of the worker count.
+  int64_t resume_batch() const { return resume_batch_; }
 
   // Why it will make no more versions: a run of non-finite batches, or an impossible learning
-  // rate. All owners reach the same verdict at the same version.
+  // rate. But for kAsync, all owners reach the same verdict at the same version.
   const absl::Status& halted() const { return halted_; }
 
-  // The first batch that the next version still lacks, if there is a next version.
-  std::optional<int64_t> AwaitedBatch() const;
+  // What the next version or pause lacks, in words.
+  std::string DescribeWait() const;
 
  private:
-  void Advance();
-  void SumEarly(int64_t batch, int64_t update_end);
-  // On every chunk, with the batches from summed_ to `end`.
-  std::span<const ChunkWork> WorkUpTo(int64_t end);
-  void Count(const Seal& seal);
-  void FinishUpdate(int64_t update_end);
-  void Answer(int to, Pull pull);
+  struct Measured {
+    SquareSum squares;
+    std::set<int> owners;
+  };
+
+  bool is_async() const { return context_.layout.mode == Mode::kAsync; }
+  Window WindowOf(int sender) const;
+  // Whether the batch's worker has said that it will not come.
+  bool IsAbsent(int64_t batch) const;
+
+  void Advance(int sender);
+  void TakeInOrder();
+  void TakeAsTheyCome(int sender);
+  void Count(SealedBatch batch, bool too_stale);
+  void FoldEarly(int64_t batch, int64_t update_end);
+  // Unset while other owners' parts of the norm are missing.
+  std::optional<double> MeanClip();
+  void Update(int64_t first_batch, double clip);
+  void PauseIfAllRest();
 
   Context& context_;
   Inbox inbox_;
-  DeviceFloats optimizer_state_;
-  // The sum of the batches taken early, when an update has more than can be held until its end.
-  DeviceFloats shard_sum_;
-  // What WorkUpTo gives, kept for its memory.
-  std::vector<ChunkWork> work_;
-  std::vector<Addend> addends_;
-
+  ShardState shard_;
+  Publisher publisher_;
   int64_t version_ = 0;
-  // Updates that had any weight.
-  int64_t steps_ = 0;
-  // Batches before this one are summed and released.
-  int64_t summed_ = 0;
-  // Batches before this one are complete and counted.
+
+  // In batch order: the batches before these are counted, and are summed and released.
   int64_t counted_ = 0;
-  double update_weight_ = 0;
+  int64_t summed_ = 0;
+  int64_t latest_sealed_ = -1;
+  // By version.
+  std::map<int64_t, Measured> norms_;
+  int64_t measured_version_ = -1;
+
+  // In kAsync: each rank's next batch, and the update's batches and place in the schedule.
+  std::vector<int64_t> next_of_;
+  int collected_ = 0;
+  int64_t update_start_ = 0;
+
+  // By rank, the first batch that it will not compute before the next pause.
+  std::map<int, int64_t> rests_;
+  int64_t pauses_ = 0;
+  int64_t resume_batch_ = 0;
+
   int nonfinite_run_ = 0;
   JobStats running_stats_;
   JobStats stats_;
   absl::Status halted_;
-  std::vector<std::pair<int, Pull>> waiting_pulls_;
 };
 
 }  // namespace peertrain

@@ -10,14 +10,15 @@
 
 namespace peertrain {
 
-// A message's floats, left where they lie. Parts that arrive can end anywhere, even within a float.
+// A message's encoded floats, left where they lie. Parts that arrive can end anywhere, even within
+// a float.
 struct Payload {
   ByteParts parts;
   // Keeps alive the parts that are not a tensor's own memory. A tensor's memory needs no keeping:
   // the protocol leaves it unchanged until the receiver has shown that it has the message.
   std::shared_ptr<const void> storage;
-  // Whether kernels can read it where it lies: it is aligned, and no piece spans two parts. What a
-  // worker sends to itself is so, and lies in the device's memory.
+  // Whether kernels can read it where it lies: it is aligned, and no piece spans two parts. A
+  // gradient that a worker sends to itself is so, and is fp32 in the device's memory.
   bool readable_in_place = false;
   // Set while the parts are still being copied from a GPU. Wait for it before sending them.
   std::shared_ptr<const Fence> fence;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
 
@@ -31,9 +32,25 @@ std::vector<Piece> PiecesOf(const ShardPlan& plan, int tensor, std::span<const u
   return pieces;
 }
 
-absl::Status CheckPieces(const ShardPlan& plan, int owner, std::span<const Piece> pieces,
-                         const Payload* payload) {
-  int64_t floats = 0;
+Cover CoverOf(const ShardPlan& plan, int tensor, int64_t begin, int64_t end) {
+  const TensorLayout& layout = plan.tensors()[tensor];
+  if (layout.by_rows) {
+    const int64_t first_row = begin / layout.cols;
+    std::vector<uint32_t> rows(DivideUp(end, layout.cols) - first_row);
+    std::iota(rows.begin(), rows.end(), static_cast<uint32_t>(first_row));
+    return {PiecesOf(plan, tensor, rows), first_row * layout.cols};
+  }
+  Cover cover;
+  for (uint32_t id = layout.first_chunk; id < layout.end_chunk; ++id) {
+    const Chunk& chunk = plan.chunks()[id];
+    if (chunk.start >= end || chunk.start + chunk.size <= begin) continue;
+    if (cover.pieces.empty()) cover.start = chunk.start;
+    cover.pieces.push_back({.chunk = id});
+  }
+  return cover;
+}
+
+absl::Status CheckPieces(const ShardPlan& plan, int owner, std::span<const Piece> pieces) {
   for (const Piece& piece : pieces) {
     if (piece.chunk >= plan.chunks().size() || plan.chunks()[piece.chunk].owner != owner) {
       return absl::InternalError(absl::StrCat("rank ", owner, " owns no chunk ", piece.chunk));
@@ -46,13 +63,14 @@ absl::Status CheckPieces(const ShardPlan& plan, int owner, std::span<const Piece
       return absl::InternalError(
           absl::StrCat("rows of chunk ", piece.chunk, " are out of order or range"));
     }
-    floats += PieceSize(plan, piece);
-  }
-  if (payload != nullptr && payload->bytes() != floats * sizeof(float)) {
-    return absl::InternalError(
-        absl::StrCat("a payload has ", payload->bytes(), " bytes for ", floats, " floats"));
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckPayload(const Payload& payload, int64_t expected_bytes) {
+  if (payload.bytes() == expected_bytes) return absl::OkStatus();
+  return absl::InternalError(
+      absl::StrCat("a payload has ", payload.bytes(), " bytes instead of ", expected_bytes));
 }
 
 }  // namespace peertrain

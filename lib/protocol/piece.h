@@ -26,8 +26,15 @@ int64_t PieceSize(const ShardPlan& plan, const Piece& piece);
 // The pieces that hold `rows` of a tensor, or all of it if it travels whole.
 std::vector<Piece> PiecesOf(const ShardPlan& plan, int tensor, std::span<const uint32_t> rows);
 
-// Checks pieces off the network: they lie in `owner`'s chunks and, if there is a payload, fill it.
-absl::Status CheckPieces(const ShardPlan& plan, int owner, std::span<const Piece> pieces,
-                         const Payload* payload = nullptr);
+// Ascending pieces that hold the elements [begin, end) of a tensor, and the first element in them.
+struct Cover {
+  std::vector<Piece> pieces;
+  int64_t start = 0;
+};
+Cover CoverOf(const ShardPlan& plan, int tensor, int64_t begin, int64_t end);
+
+// Checks that pieces off the network lie in `owner`'s chunks.
+absl::Status CheckPieces(const ShardPlan& plan, int owner, std::span<const Piece> pieces);
+absl::Status CheckPayload(const Payload& payload, int64_t expected_bytes);
 
 }  // namespace peertrain

@@ -7,14 +7,12 @@
 #include "base/check.h"
 
 namespace peertrain {
-namespace {
 
-// One to compute into while the other travels. A worker with one batch per update needs only one.
-constexpr size_t kMostBuffers = 2;
-
-}  // namespace
-
-Pusher::Pusher(Context& context) : context_(context), routes_(context.layout.workers) {}
+Pusher::Pusher(Context& context) : context_(context), routes_(context.layout.workers) {
+  if (context.layout.wire == Wire::kInt8 && context.layout.workers > 1) {
+    residuals_ = context.device.Allocate(context.plan.model_extent());
+  }
+}
 
 std::optional<int> Pusher::OwnerYetToSum(const Buffer& buffer) const {
   for (const int owner : context_.plan.owners()) {
@@ -24,16 +22,16 @@ std::optional<int> Pusher::OwnerYetToSum(const Buffer& buffer) const {
 }
 
 std::optional<int> Pusher::AwaitedOwner() const {
-  return buffers_.size() < kMostBuffers ? std::nullopt : OwnerYetToSum(buffers_.front());
+  if (buffers_.size() < context_.layout.most_gradient_buffers()) return std::nullopt;
+  return OwnerYetToSum(buffers_.front());
 }
 
-void Pusher::Begin(int64_t batch, RowSets rows) {
+void Pusher::Begin(int64_t batch, RowSets rows, const std::vector<int64_t>& versions) {
   PEERTRAIN_CHECK(!AwaitedOwner());
   const size_t tensors = context_.plan.tensors().size();
   if (buffers_.empty() || OwnerYetToSum(buffers_.front())) {
     buffers_.push_back({.gradients = context_.device.Allocate(context_.plan.model_extent()),
-                        .packed = std::vector<DeviceFloats>(tensors),
-                        .packed_capacity = std::vector<int64_t>(tensors)});
+                        .packed = std::vector<GrowingBuffer>(tensors)});
   } else {
     std::rotate(buffers_.begin(), buffers_.begin() + 1, buffers_.end());
   }
@@ -41,15 +39,28 @@ void Pusher::Begin(int64_t batch, RowSets rows) {
   rows_ = std::move(rows);
   progress_.assign(tensors, Progress::kUntouched);
   sums_of_squares_.assign(tensors, 0);
-  context_.device.BeginTask(
-      std::span(buffers_.back().gradients.get(), context_.plan.model_extent()));
+  for (int rank = 0; rank < routes_.size(); ++rank) routes_[rank].version = versions[rank];
+
+  std::vector<Region> gradients = {{buffers_.back().gradients.get(), context_.plan.model_extent()}};
+  for (int tensor = 0; tensor < tensors; ++tensor) {
+    const TensorLayout& layout = context_.plan.tensors()[tensor];
+    if (!layout.sparse) continue;
+    const int64_t size = std::ssize(rows_[tensor]) * layout.cols;
+    gradients.push_back({RoomToPack(tensor, size), size});
+  }
+  std::erase_if(gradients, [](const Region& region) { return region.size == 0; });
+  context_.device.BeginTask(gradients);
 }
 
 Region Pusher::RegionOf(int tensor) const {
   const TensorLayout& layout = context_.plan.tensors()[tensor];
-  float* gradient = buffers_.back().gradients.get() + layout.model_offset;
-  if (!layout.by_rows) return {gradient, layout.size()};
-  return {gradient, std::ssize(rows_[tensor]) * layout.cols, rows_[tensor]};
+  const Buffer& buffer = buffers_.back();
+  Region region{.data = layout.sparse ? buffer.packed[tensor].data()
+                                      : buffer.gradients.get() + layout.model_offset,
+                .size = layout.by_rows ? std::ssize(rows_[tensor]) * layout.cols : layout.size(),
+                .encoding = context_.layout.GradientEncoding(layout.by_rows)};
+  if (layout.by_rows && !layout.sparse) region.rows = rows_[tensor];
+  return region;
 }
 
 float* Pusher::GradientOf(int tensor) {
@@ -61,19 +72,23 @@ float* Pusher::GradientOf(int tensor) {
   return gradient.data;
 }
 
+float* Pusher::GradientToFill(int tensor) {
+  PEERTRAIN_CHECK(!pushed(tensor));
+  progress_[tensor] = Progress::kOpen;
+  return RegionOf(tensor).data;
+}
+
 float* Pusher::RoomToPack(int tensor, int64_t size) {
-  Buffer& buffer = buffers_.back();
-  if (size > buffer.packed_capacity[tensor]) {
-    // A GPU has reserved room for every row, once.
-    const int64_t all = context_.plan.tensors()[tensor].size();
-    buffer.packed_capacity[tensor] = context_.device.is_host() ? std::min(all, 2 * size) : all;
-    buffer.packed[tensor] = context_.device.Allocate(buffer.packed_capacity[tensor]);
-  }
-  return buffer.packed[tensor].get();
+  const TensorLayout& layout = context_.plan.tensors()[tensor];
+  // A GPU has reserved room for every row, once.
+  const bool reserved = !context_.device.is_host() && !layout.sparse;
+  return buffers_.back().packed[tensor].Reserve(context_.device, reserved ? layout.size() : size,
+                                                layout.size());
 }
 
 void Pusher::Push(int tensor) {
   if (std::exchange(progress_[tensor], Progress::kPushed) != Progress::kOpen) return;
+  if (context_.plan.tensors()[tensor].frozen) return;
   const ShardPlan& plan = context_.plan;
   const Region gradient = RegionOf(tensor);
   float* packed = gradient.rows.empty() ? nullptr : RoomToPack(tensor, gradient.size);
@@ -82,10 +97,16 @@ void Pusher::Push(int tensor) {
 
   float* values = packed != nullptr ? packed : gradient.data;
   for (Piece& piece : PiecesOf(plan, tensor, rows_[tensor])) {
-    const int owner = plan.chunks()[piece.chunk].owner;
+    const Chunk& chunk = plan.chunks()[piece.chunk];
+    const int owner = chunk.owner;
     const int64_t size = PieceSize(plan, piece);
     Route& route = routes_[owner];
-    route.regions_filling.push_back({std::exchange(values, values + size), size});
+    const bool feeds_back = gradient.encoding == Encoding::kInt8 && residuals_;
+    route.regions_filling.push_back(
+        {.data = std::exchange(values, values + size),
+         .size = size,
+         .encoding = gradient.encoding,
+         .residual = feeds_back ? residuals_.get() + chunk.model_offset : nullptr});
     route.pieces_filling.push_back(std::move(piece));
     route.filling_size += size;
     ++route.pieces;
@@ -98,18 +119,20 @@ void Pusher::PushRest() {
   for (int rank = 0; rank < routes_.size(); ++rank) Dispatch(rank);
 }
 
-void Pusher::End(double loss, double weight) {
-  const int64_t batch = buffers_.back().batch;
-  Seal seal{.batch = batch,
-            .version = context_.layout.VersionOf(batch),
-            .weight = weight,
-            .loss = loss,
-            .finite = std::isfinite(loss)};
-  for (const double sum_of_squares : sums_of_squares_) {
-    seal.finite = seal.finite && std::isfinite(sum_of_squares);
-    seal.clip.push_back(seal.finite ? context_.rule.ClipFactor(sum_of_squares) : 1.0f);
-  }
+void Pusher::End(const BatchOutcome& outcome) {
+  const auto is_finite = [](double value) { return std::isfinite(value); };
+  const bool finite = is_finite(outcome.loss) &&
+                      std::all_of(sums_of_squares_.begin(), sums_of_squares_.end(), is_finite);
+  Seal seal{.batch = buffers_.back().batch,
+            .weight = outcome.weight,
+            .loss = outcome.loss,
+            .finite = finite,
+            .clip = finite ? context_.rule.ClipFactors(sums_of_squares_)
+                           : std::vector<float>(sums_of_squares_.size(), 1.0f),
+            .batches = outcome.batches,
+            .skipped = outcome.skipped};
   for (int rank = 0; rank < routes_.size(); ++rank) {
+    seal.version = routes_[rank].version;
     seal.pieces = std::exchange(routes_[rank].pieces, 0);
     context_.outbox.Post(rank, seal);
   }
@@ -130,8 +153,7 @@ void Pusher::Dispatch(int owner) {
   } else {
     payload = Payload::Of(context_.device.ExportGradient(route.regions_filling));
   }
-  const int64_t batch = buffers_.back().batch;
-  route.awaiting_credit.push_back({batch, context_.layout.VersionOf(batch),
+  route.awaiting_credit.push_back({buffers_.back().batch, route.version,
                                    std::exchange(route.pieces_filling, {}), std::move(payload)});
   route.regions_filling.clear();
   route.filling_size = 0;

@@ -9,6 +9,15 @@
 
 namespace peertrain {
 
+// How a batch went, or a round of kLocal.
+struct BatchOutcome {
+  double loss = 0;
+  double weight = 1;
+  // As in Seal.
+  int32_t batches = 1;
+  int32_t skipped = 0;
+};
+
 // Holds the gradients of this worker's batches, and sends them to their owners as credit allows.
 // They are read where backward wrote them, so a buffer is reused only once every owner has summed
 // its batch.
@@ -19,16 +28,19 @@ class Pusher {
   // An owner that must sum an earlier batch before there is memory for another.
   std::optional<int> AwaitedOwner() const;
 
-  // Requires no AwaitedOwner().
-  void Begin(int64_t batch, RowSets rows);
+  // `versions` are by owner. Requires no AwaitedOwner().
+  void Begin(int64_t batch, RowSets rows, const std::vector<int64_t>& versions);
+  const std::vector<uint32_t>& RowsOf(int tensor) const { return rows_[tensor]; }
   // Zeroed at the first call in a batch. Requires !pushed(tensor).
   float* GradientOf(int tensor);
+  // The same, but not zeroed, for a caller that fills all of it.
+  float* GradientToFill(int tensor);
   void Push(int tensor);
   bool pushed(int tensor) const { return progress_[tensor] == Progress::kPushed; }
   // Pushes what is left, and holds no piece back for company any more.
   void PushRest();
   // Seals the batch. Requires PushRest, and then Device::EndTask.
-  void End(double loss, double weight);
+  void End(const BatchOutcome& outcome);
 
   // `owner` has summed every batch before `summed`.
   void Grant(int owner, int64_t summed);
@@ -43,8 +55,8 @@ class Pusher {
     int64_t batch = -1;
     DeviceFloats gradients;
     // For each tensor that travels by rows, the named rows side by side.
-    std::vector<DeviceFloats> packed;
-    std::vector<int64_t> packed_capacity;
+    // A sparse table has no other gradient.
+    std::vector<GrowingBuffer> packed;
   };
 
   struct Route {
@@ -54,6 +66,7 @@ class Pusher {
     std::vector<Region> regions_filling;
     int64_t filling_size = 0;
     // Of the open batch.
+    int64_t version = 0;
     uint32_t pieces = 0;
     std::deque<Gradient> awaiting_credit;
   };
@@ -73,6 +86,8 @@ class Pusher {
   std::vector<Progress> progress_;
   // By tensor. The device writes them.
   std::vector<double> sums_of_squares_;
+  // Laid out as the model: what Wire::kInt8 has rounded away and not yet sent.
+  DeviceFloats residuals_;
 };
 
 }  // namespace peertrain

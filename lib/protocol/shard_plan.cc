@@ -2,34 +2,33 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 #include <set>
 #include <utility>
 
 namespace peertrain {
-namespace {
-
-constexpr int64_t kCacheLine = 16;  // floats
-
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t RoundUp(int64_t a, int64_t b) { return DivideUp(a, b) * b; }
-
-}  // namespace
 
 ShardPlan::ShardPlan(std::span<const ParamSpec> params, int workers, ChunkLimits limits)
     : limits_(limits), shards_(workers) {
   for (const ParamSpec& param : params) Cut(param, workers);
-  Deal();
+  // Apart, because a dense value travels in every batch and a sparse one seldom.
+  Deal(/*sparse=*/false);
+  Deal(/*sparse=*/true);
+  FillShards();
 }
 
 void ShardPlan::Cut(const ParamSpec& param, int workers) {
   const int64_t size = param.size();
-  const bool by_rows = param.options.row_transport;
+  const bool sparse = param.options.sparse;
+  const bool by_rows = param.options.row_transport || sparse;
   const int64_t grain = by_rows ? param.cols() : std::min(kCacheLine, limits_.smallest);
   const int64_t grains = DivideUp(size, grain);
-  const int64_t even_spread = RoundUp(DivideUp(size, limits_.largest), workers);
-  const int64_t count =
-      std::clamp<int64_t>(std::min(even_spread, size / limits_.smallest), 1, grains);
+  int64_t count = RoundUp(DivideUp(size, limits_.largest), workers);
+  if (sparse) {
+    count = std::min(count, std::max(limits_.sparse_per_owner * workers,
+                                     RoundUp(DivideUp(size, limits_.largest_sparse), workers)));
+  }
+  count = std::clamp<int64_t>(std::min(count, size / limits_.smallest), 1, grains);
+  if (param.options.frozen && !sparse) count = 0;
 
   const auto first_chunk = static_cast<uint32_t>(chunks_.size());
   int64_t start = 0;
@@ -40,23 +39,28 @@ void ShardPlan::Cut(const ParamSpec& param, int workers) {
                        .start = start,
                        .size = end - start,
                        .model_offset = model_extent_ + start,
-                       .cols = by_rows ? param.cols() : 0});
+                       .cols = by_rows ? param.cols() : 0,
+                       .sparse = sparse});
     start = end;
   }
   tensors_.push_back({.model_offset = model_extent_,
                       .rows = param.rows(),
                       .cols = param.cols(),
                       .by_rows = by_rows,
+                      .sparse = sparse,
+                      .frozen = param.options.frozen,
                       .first_chunk = first_chunk,
                       .end_chunk = static_cast<uint32_t>(chunks_.size())});
-  model_extent_ += RoundUp(size, kCacheLine);
+  if (!sparse) model_extent_ += RoundUp(size, kCacheLine);
 }
 
 // Largest first, each to the owner that has least. A tensor's chunks are of nearly one size, so
 // they are dealt in turn and end up on different owners.
-void ShardPlan::Deal() {
-  std::vector<uint32_t> order(chunks_.size());
-  std::iota(order.begin(), order.end(), 0);
+void ShardPlan::Deal(bool sparse) {
+  std::vector<uint32_t> order;
+  for (uint32_t id = 0; id < chunks_.size(); ++id) {
+    if (chunks_[id].sparse == sparse) order.push_back(id);
+  }
   std::stable_sort(order.begin(), order.end(),
                    [&](uint32_t a, uint32_t b) { return chunks_[a].size > chunks_[b].size; });
   std::set<std::pair<int64_t, int>> loads;
@@ -66,7 +70,9 @@ void ShardPlan::Deal() {
     chunks_[id].owner = rank;
     loads.emplace(load + chunks_[id].size, rank);
   }
+}
 
+void ShardPlan::FillShards() {
   for (uint32_t id = 0; id < chunks_.size(); ++id) {
     Chunk& chunk = chunks_[id];
     Shard& shard = shards_[chunk.owner];
@@ -74,11 +80,19 @@ void ShardPlan::Deal() {
     chunk.shard_offset = shard.extent;
     shard.chunks.push_back(id);
     shard.values += chunk.size;
-    shard.extent += RoundUp(chunk.size, kCacheLine);
+    if (!chunk.sparse) shard.extent += RoundUp(chunk.size, kCacheLine);
   }
   for (int rank = 0; rank < shards_.size(); ++rank) {
     if (!shards_[rank].chunks.empty()) owners_.push_back(rank);
   }
+}
+
+std::vector<int> ShardPlan::OwnersOf(int tensor) const {
+  std::set<int> ranks;
+  for (uint32_t id = tensors_[tensor].first_chunk; id < tensors_[tensor].end_chunk; ++id) {
+    ranks.insert(chunks_[id].owner);
+  }
+  return {ranks.begin(), ranks.end()};
 }
 
 }  // namespace peertrain

@@ -3,6 +3,7 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include <algorithm>
 #include <bit>
 #include <optional>
 
@@ -41,12 +42,21 @@ struct BodyEncoder {
   v1::Message& message;
 
   void operator()(const Pull& pull) const {
-    message.mutable_pull()->set_version(pull.version);
-    Encode(pull.pieces, message.mutable_pull()->mutable_pieces());
+    v1::Pull& wire = *message.mutable_pull();
+    wire.set_feed(static_cast<v1::Feed>(pull.feed));
+    wire.set_serial(pull.serial);
+    wire.set_version(pull.version);
+    wire.set_pause(pull.pause);
+    wire.set_averages(pull.averages);
+    Encode(pull.pieces, wire.mutable_pieces());
   }
   void operator()(const Values& values) const {
-    message.mutable_values()->set_version(values.version);
-    Encode(values.pieces, message.mutable_values()->mutable_pieces());
+    v1::Values& wire = *message.mutable_values();
+    wire.set_feed(static_cast<v1::Feed>(values.feed));
+    wire.set_serial(values.serial);
+    wire.set_version(values.version);
+    wire.set_first_piece(values.first_piece);
+    wire.set_pieces(values.pieces);
   }
   void operator()(const Gradient& gradient) const {
     v1::Gradient& wire = *message.mutable_gradient();
@@ -63,19 +73,45 @@ struct BodyEncoder {
     wire.set_loss(seal.loss);
     wire.set_finite(seal.finite);
     wire.mutable_clip()->Add(seal.clip.begin(), seal.clip.end());
+    wire.set_batches(seal.batches);
+    wire.set_skipped(seal.skipped);
   }
   void operator()(const Credit& credit) const {
     message.mutable_credit()->set_summed(credit.summed);
+  }
+  void operator()(const Rest& rest) const {
+    message.mutable_rest()->set_pause(rest.pause);
+    message.mutable_rest()->set_next_batch(rest.next_batch);
+  }
+  void operator()(const Norm& norm) const {
+    v1::Norm& wire = *message.mutable_norm();
+    wire.set_version(norm.version);
+    wire.mutable_bins()->Add(norm.squares->bins.begin(), norm.squares->bins.end());
   }
 };
 
 absl::StatusOr<MessageBody> DecodeBody(const v1::Message& message, Payload payload) {
   switch (message.body_case()) {
-    case v1::Message::kPull:
-      return Pull{message.pull().version(), Decode(message.pull().pieces())};
-    case v1::Message::kValues:
-      return Values{message.values().version(), Decode(message.values().pieces()),
-                    std::move(payload)};
+    case v1::Message::kPull: {
+      const v1::Pull& wire = message.pull();
+      if (!v1::Feed_IsValid(wire.feed())) break;
+      return Pull{.feed = static_cast<Feed>(wire.feed()),
+                  .serial = wire.serial(),
+                  .version = wire.version(),
+                  .pause = wire.pause(),
+                  .averages = wire.averages(),
+                  .pieces = Decode(wire.pieces())};
+    }
+    case v1::Message::kValues: {
+      const v1::Values& wire = message.values();
+      if (!v1::Feed_IsValid(wire.feed())) break;
+      return Values{.feed = static_cast<Feed>(wire.feed()),
+                    .serial = wire.serial(),
+                    .version = wire.version(),
+                    .first_piece = wire.first_piece(),
+                    .pieces = wire.pieces(),
+                    .payload = std::move(payload)};
+    }
     case v1::Message::kGradient: {
       const v1::Gradient& wire = message.gradient();
       return Gradient{wire.batch(), wire.version(), Decode(wire.pieces()), std::move(payload)};
@@ -88,10 +124,21 @@ absl::StatusOr<MessageBody> DecodeBody(const v1::Message& message, Payload paylo
                   .weight = wire.weight(),
                   .loss = wire.loss(),
                   .finite = wire.finite(),
-                  .clip = {wire.clip().begin(), wire.clip().end()}};
+                  .clip = {wire.clip().begin(), wire.clip().end()},
+                  .batches = wire.batches(),
+                  .skipped = wire.skipped()};
     }
     case v1::Message::kCredit:
       return Credit{message.credit().summed()};
+    case v1::Message::kRest:
+      return Rest{message.rest().pause(), message.rest().next_batch()};
+    case v1::Message::kNorm: {
+      const auto squares = std::make_shared<SquareSum>();
+      const auto& bins = message.norm().bins();
+      if (bins.size() != squares->bins.size()) break;
+      std::copy(bins.begin(), bins.end(), squares->bins.begin());
+      return Norm{message.norm().version(), squares};
+    }
     case v1::Message::BODY_NOT_SET:
       break;
   }

@@ -18,11 +18,11 @@ enum class Urgency {
   kMayWait,
 };
 
-// Carries messages between the workers of one membership. Its destructor drops what is unsent, and
-// returns only when no handler runs and no payload is read any more.
+// Carries messages between the workers of one membership, in any order. Its destructor drops what
+// is unsent, and returns only when no handler runs and no payload is read any more.
 class Transport {
  public:
-  // Called from the transport's own thread, one at a time. They may call Send.
+  // Called one at a time, from the transport's own threads or within Poll. They may call Send.
   struct Handlers {
     std::function<void(int rank)> connected;
     std::function<void(std::vector<Message>)> received;
@@ -41,9 +41,13 @@ class Transport {
   // Never waits for the peer. Thread-safe. The protocol's credit is what bounds the queue. Messages
   // to a lost peer are dropped.
   virtual void Send(std::vector<Message> messages, Urgency urgency) = 0;
+
+  // Runs the handlers, on this thread, for what peers on this host have left in shared memory. A
+  // thread that spins for a message gets it sooner by calling this; all arrive without it too.
+  virtual void Poll() {}
 };
 
-// Listens on a free port of the loopback interface. With `shared_memory`, payloads for peers on
+// Listens on a free port of the loopback interface. With `shared_memory`, messages for peers on
 // this host bypass the socket while there is room; all others are sent without a copy.
 absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory);
 

@@ -1,0 +1,73 @@
+#include "actor/collectives.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/status.h"
+
+namespace peertrain {
+namespace {
+
+std::string AsText(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> Collectives::Gather(const std::string& call,
+                                                             const std::string& bytes) {
+  // The call's length comes first, since a key in it may hold any byte.
+  const std::string head = absl::StrCat(call.size(), " ", call);
+  absl::StatusOr<std::vector<std::string>> all = link_.Gather(head + bytes, timeout_);
+  failure_.Update(all.status());
+  if (!all.ok()) return all;
+  const auto call_in = [](const std::string& message) {
+    return message.substr(message.find(' ') + 1, std::strtoull(message.c_str(), nullptr, 10));
+  };
+  for (int rank = 1; rank < all->size(); ++rank) {
+    if (call_in((*all)[rank]) == call_in(all->front())) continue;
+    return BadInput("workers made different calls: rank 0 made ", call_in(all->front()),
+                    ", and rank ", rank, " made ", call_in((*all)[rank]));
+  }
+  for (std::string& message : *all) message.erase(0, head.size());
+  return all;
+}
+
+absl::Status Collectives::Sum(const std::string& call, std::span<double> values) {
+  do {
+    const std::span<double> slice =
+        values.first(std::min(values.size(), kSliceBytes / sizeof(double)));
+    ASSIGN_OR_RETURN(const auto all, Gather(call, AsText(std::as_bytes(slice))));
+    std::fill(slice.begin(), slice.end(), 0);
+    for (const std::string& bytes : all) {
+      for (size_t i = 0; i < std::min(slice.size(), bytes.size() / sizeof(double)); ++i) {
+        double term = 0;
+        std::memcpy(&term, bytes.data() + i * sizeof(double), sizeof(double));
+        slice[i] += term;
+      }
+    }
+    values = values.subspan(slice.size());
+  } while (!values.empty());
+  return absl::OkStatus();
+}
+
+absl::Status Collectives::Broadcast(const std::string& call, std::span<std::byte> bytes, int root) {
+  do {
+    const std::span<std::byte> slice = bytes.first(std::min(bytes.size(), kSliceBytes));
+    ASSIGN_OR_RETURN(const auto all, Gather(call, rank_ == root ? AsText(slice) : ""));
+    all[root].copy(reinterpret_cast<char*>(slice.data()), slice.size());
+    bytes = bytes.subspan(slice.size());
+  } while (!bytes.empty());
+  return absl::OkStatus();
+}
+
+absl::Status Collectives::Agree(const std::string& call, const absl::Status& own) {
+  ASSIGN_OR_RETURN(const auto all, Gather(call, std::string(own.message())));
+  for (int rank = 0; rank < all.size(); ++rank) {
+    if (!all[rank].empty()) return BadInput("on rank ", rank, ", ", all[rank]);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace peertrain

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "transport/coordinator_link.h"
+
+namespace peertrain {
+
+// Calls that all workers make together, through the coordinator. Each has a name, `call`, such as
+// "Sum of 3 values"; if the workers' names differ, all of them get InvalidArgument with both.
+class Collectives {
+ public:
+  // The most that one message to the coordinator carries.
+  static constexpr size_t kSliceBytes = 4 << 20;
+
+  Collectives(CoordinatorLink& link, int rank, std::chrono::milliseconds timeout)
+      : link_(link), rank_(rank), timeout_(timeout) {}
+
+  absl::StatusOr<std::vector<std::string>> Gather(const std::string& call,
+                                                  const std::string& bytes);
+  absl::Status Sum(const std::string& call, std::span<double> values);
+  absl::Status Broadcast(const std::string& call, std::span<std::byte> bytes, int root);
+  // Gives every worker the lowest rank's error, if any has one.
+  absl::Status Agree(const std::string& call, const absl::Status& own);
+
+  // The first error of the link itself, after which the job cannot go on.
+  const absl::Status& failure() const { return failure_; }
+
+ private:
+  CoordinatorLink& link_;
+  const int rank_;
+  const std::chrono::milliseconds timeout_;
+  absl::Status failure_;
+};
+
+}  // namespace peertrain
