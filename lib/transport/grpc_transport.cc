@@ -1,4 +1,6 @@
 // One bidirectional stream per pair of workers, all served by one thread and completion queue.
+// Once two workers have opened each other's arenas, their stream carries only what finds no room
+// there, and tells each when the other is gone.
 
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
@@ -13,6 +15,7 @@
 #include "transport/frame.h"
 #include "transport/grpc_settings.h"
 #include "transport/mailbox.h"
+#include "transport/shared_lane.h"
 #include "transport/transport.h"
 
 namespace peertrain {
@@ -20,7 +23,7 @@ namespace {
 
 constexpr char kMethod[] = "/peertrain.v1.Peer/Exchange";
 constexpr char kLoopback[] = "127.0.0.1";
-constexpr int64_t kArenaBytes = 32 << 20;
+constexpr int64_t kArenaBytes = 128 << 20;
 
 grpc::ByteBuffer ToBuffer(const Frame& frame) {
   using Storage = std::shared_ptr<const void>;
@@ -90,8 +93,7 @@ void* Tag(Completion completion) { return new Completion(std::move(completion));
 
 class GrpcTransport final : public Transport {
  public:
-  explicit GrpcTransport(bool shared_memory)
-      : arena_(shared_memory ? SharedArena::Create(kArenaBytes) : nullptr) {}
+  explicit GrpcTransport(bool shared_memory) : shared_memory_(shared_memory) {}
 
   ~GrpcTransport() override {
     {
@@ -100,6 +102,7 @@ class GrpcTransport final : public Transport {
       for (const StreamPtr& stream : std::exchange(open_streams_, {})) stream->Cancel();
       peers_.clear();
     }
+    watcher_.reset();
     if (server_) server_->Shutdown(std::chrono::system_clock::now());
     queue_->Shutdown();
     if (thread_.joinable()) {
@@ -126,10 +129,16 @@ class GrpcTransport final : public Transport {
     handlers_ = std::move(handlers);
     const std::lock_guard lock(mutex_);
     peers_.resize(membership.members.size());
+    if (shared_memory_) arena_ = SharedArena::Create(kArenaBytes, LaneControlBytes(peers_.size()));
     for (Peer& peer : peers_) peer.mailbox = std::make_unique<Mailbox>(self_, arena_.get());
     for (int peer = 0; peer < rank; ++peer) Dial(peer, membership.members[peer].address);
     Accept();
     thread_ = std::thread([this] { Serve(); });
+    if (arena_ == nullptr) return;
+    watcher_ = std::make_unique<LaneWatcher>(*arena_, [this] {
+      const std::lock_guard delivery(delivery_);
+      DrainLanes();
+    });
   }
 
   void Send(std::vector<Message> messages, Urgency urgency) override {
@@ -142,12 +151,21 @@ class GrpcTransport final : public Transport {
     for (const Message& message : messages) WriteNext(message.to);
   }
 
+  void Poll() override {
+    if (watcher_ == nullptr) return;
+    watcher_->NotePoll();
+    const std::unique_lock delivery(delivery_, std::try_to_lock);
+    if (delivery) DrainLanes();
+  }
+
  private:
   struct Peer {
     // Set once it can be written to.
     StreamPtr stream;
     // Null once the peer is lost.
     std::unique_ptr<Mailbox> mailbox;
+    // Null without the peer's arena.
+    std::unique_ptr<SharedLane> lane;
     // gRPC allows one write at a time.
     bool writing = false;
   };
@@ -170,6 +188,7 @@ class GrpcTransport final : public Transport {
                        .PrepareCall(&stream->context, kMethod, queue_.get());
     open_streams_.insert(stream);
     stream->call->StartCall(Tag([this, stream, address](bool ok) {
+      const std::lock_guard delivery(delivery_);
       if (!ok) return Close(stream, absl::UnavailableError("cannot connect to " + address));
       const std::lock_guard lock(mutex_);
       if (closing_) return;
@@ -198,9 +217,13 @@ class GrpcTransport final : public Transport {
 
   void WriteNext(int rank) {
     Peer& peer = peers_[rank];
-    if (!peer.stream || peer.writing) return;
-    const std::optional<Frame> frame = peer.mailbox->NextFrame();
+    if (!peer.stream) return;
+    const bool by_lane = peer.lane && peer.mailbox->peer_reads_arena();
+    if (peer.writing && !by_lane) return;
+    std::optional<Frame> frame = peer.mailbox->NextFrame();
+    while (frame && by_lane && peer.lane->Send(*frame)) frame = peer.mailbox->NextFrame();
     if (!frame) return;
+    if (peer.writing) return peer.mailbox->PutBack(*std::move(frame));
     peer.writing = true;
     // A failed write needs no report, since the stream's read fails too.
     peer.stream->Write(ToBuffer(*frame), Tag([this, rank, stream = peer.stream](bool ok) {
@@ -212,13 +235,17 @@ class GrpcTransport final : public Transport {
   }
 
   void OnRead(const StreamPtr& stream, bool ok) {
-    if (!ok) return Close(stream, absl::UnavailableError("its connection closed"));
+    const std::lock_guard delivery(delivery_);
+    if (!ok) {
+      DrainLanes();
+      return Close(stream, absl::UnavailableError("its connection closed"));
+    }
     absl::StatusOr<Frame> frame = FromBuffer(stream->incoming);
     if (!frame.ok()) return Close(stream, frame.status());
     const bool first = !std::exchange(stream->heard_from, true);
 
     std::unique_lock lock(mutex_);
-    if (closing_) return;
+    if (closing_ || !open_streams_.contains(stream)) return;
     absl::StatusOr<std::vector<Message>> messages = Admit(stream, *std::move(frame));
     if (messages.ok()) ReadNext(stream);
     lock.unlock();
@@ -226,6 +253,26 @@ class GrpcTransport final : public Transport {
     if (!messages.ok()) return Close(stream, messages.status());
     if (first) handlers_.connected(stream->peer);
     if (!messages->empty()) handlers_.received(*std::move(messages));
+  }
+
+  // Requires delivery_.
+  void DrainLanes() {
+    std::unique_lock lock(mutex_);
+    for (size_t rank = 0; rank < peers_.size(); ++rank) {
+      while (!closing_ && peers_[rank].lane && peers_[rank].lane->HasFrame()) {
+        const StreamPtr stream = peers_[rank].stream;
+        absl::StatusOr<Frame> frame = peers_[rank].lane->Receive();
+        absl::StatusOr<std::vector<Message>> messages =
+            frame.ok() ? Admit(stream, *std::move(frame)) : frame.status();
+        lock.unlock();
+        if (messages.ok()) {
+          handlers_.received(*std::move(messages));
+        } else {
+          Close(stream, messages.status());
+        }
+        lock.lock();
+      }
+    }
   }
 
   // Requires mutex_. A caller that is not an awaited peer is only hung up on; the job goes on.
@@ -242,18 +289,22 @@ class GrpcTransport final : public Transport {
     if (!of_this_job || stream->peer < 0 || sender != stream->peer) {
       return absl::InternalError("it sent a frame of another job or rank");
     }
-    absl::StatusOr<std::vector<Message>> messages =
-        peers_[sender].mailbox->Unpack(std::move(frame));
+    Peer& peer = peers_[sender];
+    absl::StatusOr<std::vector<Message>> messages = peer.mailbox->Unpack(std::move(frame));
     if (newcomer) WriteNext(sender);
+    if (!peer.lane && peer.mailbox->peer_arena()) {
+      peer.lane = SharedLane::Open(*arena_, self_.sender, peer.mailbox->peer_arena(), sender);
+    }
     return messages;
   }
 
+  // Requires delivery_.
   void Close(const StreamPtr& stream, const absl::Status& cause) {
     {
       const std::lock_guard lock(mutex_);
       if (closing_) return;
       stream->Cancel();
-      open_streams_.erase(stream);
+      if (open_streams_.erase(stream) == 0) return;
       if (stream->peer < 0) return;
       peers_[stream->peer] = {};
     }
@@ -268,11 +319,16 @@ class GrpcTransport final : public Transport {
   Frame self_;
   Handlers handlers_;
   std::thread thread_;
+  const bool shared_memory_;
+  std::unique_ptr<LaneWatcher> watcher_;
+
+  // Held while a handler runs, and taken before mutex_.
+  std::mutex delivery_;
 
   // Guards what follows. It is never held while a handler runs.
   std::mutex mutex_;
   bool closing_ = false;
-  const std::unique_ptr<SharedArena> arena_;
+  std::unique_ptr<SharedArena> arena_;
   std::vector<Peer> peers_;
   std::set<StreamPtr> open_streams_;
 };

@@ -1,5 +1,6 @@
 #include "transport/mailbox.h"
 
+#include <iterator>
 #include <utility>
 
 #include "base/status.h"
@@ -56,10 +57,16 @@ std::optional<Frame> Mailbox::NextFrame() {
   return frame;
 }
 
+void Mailbox::PutBack(Frame frame) {
+  due_ += frame.parcels.size();
+  unsent_.insert(unsent_.begin(), std::make_move_iterator(frame.parcels.begin()),
+                 std::make_move_iterator(frame.parcels.end()));
+}
+
 absl::StatusOr<std::vector<Message>> Mailbox::Unpack(Frame frame) {
   if (arena_ != nullptr) {
-    if (frame.arena) peer_arena_ = ArenaReader::Open(*frame.arena);
-    peer_reads_arena_ = frame.reads_your_arena;
+    if (frame.arena && peer_arena_ == nullptr) peer_arena_ = ArenaReader::Open(*frame.arena);
+    peer_reads_arena_ |= frame.reads_your_arena;
   }
   std::vector<Message> messages;
   for (Parcel& parcel : frame.parcels) {

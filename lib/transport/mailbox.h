@@ -23,8 +23,15 @@ class Mailbox {
 
   // The first frame is an introduction, which is due at once.
   std::optional<Frame> NextFrame();
+  // Undoes the last NextFrame, which must not have been the first.
+  void PutBack(Frame frame);
 
   absl::StatusOr<std::vector<Message>> Unpack(Frame frame);
+
+  // Null unless the peer's introduction has offered an arena within reach.
+  const std::shared_ptr<ArenaReader>& peer_arena() const { return peer_arena_; }
+  // Whether the peer has had this worker's introduction, and could open its arena.
+  bool peer_reads_arena() const { return peer_reads_arena_; }
 
  private:
   const Frame blank_;

@@ -17,7 +17,8 @@
 namespace peertrain {
 namespace {
 
-// The arena's first line holds its token. Each block's first line says whether it is in use.
+// The arena's first line holds its token and the size of the control area, which follows. Each
+// block's first line says whether it is in use.
 constexpr uint64_t kLine = 64;
 constexpr char kName[] = "peertrain";
 // With a fixed size, no access within it can fault.
@@ -25,6 +26,16 @@ constexpr int kSeals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 
 std::atomic_ref<uint32_t> InUse(std::byte* block) {
   return std::atomic_ref(*reinterpret_cast<uint32_t*>(block));
+}
+
+uint64_t& ControlBytes(std::span<std::byte> memory) {
+  return *reinterpret_cast<uint64_t*>(memory.data() + sizeof(ArenaOffer::token));
+}
+
+// Empty if the arena is too small for it.
+std::span<std::byte> ControlIn(std::span<std::byte> memory) {
+  const uint64_t bytes = ControlBytes(memory);
+  return memory.subspan(kLine, bytes <= memory.size() - kLine ? bytes : 0);
 }
 
 // Empty on failure.
@@ -36,7 +47,7 @@ std::span<std::byte> Map(int descriptor, size_t bytes) {
 
 }  // namespace
 
-std::unique_ptr<SharedArena> SharedArena::Create(int64_t bytes) {
+std::unique_ptr<SharedArena> SharedArena::Create(int64_t bytes, int64_t control_bytes) {
   // Growing a file past this limit raises a signal.
   rlimit file_size{};
   if (getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur < bytes) return nullptr;
@@ -54,8 +65,12 @@ std::unique_ptr<SharedArena> SharedArena::Create(int64_t bytes) {
     return nullptr;
   }
   std::memcpy(memory.data(), &offer.token, sizeof offer.token);
+  ControlBytes(memory) = control_bytes;
   return std::unique_ptr<SharedArena>(new SharedArena(offer, memory));
 }
+
+SharedArena::SharedArena(const ArenaOffer& offer, std::span<std::byte> memory)
+    : offer_(offer), memory_(memory), control_(ControlIn(memory)) {}
 
 SharedArena::~SharedArena() {
   munmap(memory_.data(), memory_.size());
@@ -68,7 +83,7 @@ std::optional<uint64_t> SharedArena::Store(const Payload& payload) {
   });
   // The lowest gap that fits keeps the pages in use few, and in the cache.
   const uint64_t size = kLine + (payload.bytes() + kLine - 1) / kLine * kLine;
-  uint64_t start = kLine;
+  uint64_t start = kLine + control_.size();
   for (const auto& [block_start, block_end] : blocks_) {
     if (start + size <= block_start) break;
     start = block_end;
@@ -103,6 +118,9 @@ std::shared_ptr<ArenaReader> ArenaReader::Open(const ArenaOffer& offer) {
   std::shared_ptr<ArenaReader> reader(new ArenaReader(memory));
   return std::memcmp(memory.data(), &offer.token, sizeof offer.token) == 0 ? reader : nullptr;
 }
+
+ArenaReader::ArenaReader(std::span<std::byte> memory)
+    : memory_(memory), control_(ControlIn(memory)) {}
 
 ArenaReader::~ArenaReader() { munmap(memory_.data(), memory_.size()); }
 

@@ -25,21 +25,23 @@ struct ArenaOffer {
 class SharedArena {
  public:
   // Null when the system has none to give. Only the pages that get used take memory.
-  static std::unique_ptr<SharedArena> Create(int64_t bytes);
+  // `control_bytes` of them, a multiple of 64, hold no blocks, and are zero at first.
+  static std::unique_ptr<SharedArena> Create(int64_t bytes, int64_t control_bytes = 0);
   ~SharedArena();
 
   const ArenaOffer& offer() const { return offer_; }
+  std::span<std::byte> control() const { return control_; }
 
   // Copies the payload into a block and returns its offset, or nothing when there is no room. The
   // block is reused once its reader has dropped it.
   std::optional<uint64_t> Store(const Payload& payload);
 
  private:
-  SharedArena(const ArenaOffer& offer, std::span<std::byte> memory)
-      : offer_(offer), memory_(memory) {}
+  SharedArena(const ArenaOffer& offer, std::span<std::byte> memory);
 
   ArenaOffer offer_;
   std::span<std::byte> memory_;
+  std::span<std::byte> control_;
   // From each block's start to its end.
   std::map<uint64_t, uint64_t> blocks_;
 };
@@ -51,13 +53,16 @@ class ArenaReader : public std::enable_shared_from_this<ArenaReader> {
   static std::shared_ptr<ArenaReader> Open(const ArenaOffer& offer);
   ~ArenaReader();
 
+  std::span<std::byte> control() const { return control_; }
+
   // The block goes back to its sender with the payload's last copy.
   absl::StatusOr<Payload> Borrow(uint64_t offset, uint64_t bytes);
 
  private:
-  explicit ArenaReader(std::span<std::byte> memory) : memory_(memory) {}
+  explicit ArenaReader(std::span<std::byte> memory);
 
   std::span<std::byte> memory_;
+  std::span<std::byte> control_;
 };
 
 }  // namespace peertrain
