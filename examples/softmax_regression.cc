@@ -67,12 +67,13 @@ int main() {
   if (!worker.ok()) return Report(worker.status());
 
   float last_loss = 0;
-  const absl::Status done = worker->Run([&](peertrain::Batch& batch) {
-    const Examples examples = MakeBatch(batch.index());
-    last_loss = ForwardBackward(examples, AsMatrix(batch.Pull(w)), AsMatrix(batch.Gradient(w)));
-    batch.Push(w);
-    return peertrain::BatchResult{.loss = last_loss, .weight = kBatchSize};
-  });
+  const absl::Status done =
+      worker->Run([&](peertrain::Batch& batch) -> absl::StatusOr<peertrain::BatchResult> {
+        const Examples examples = MakeBatch(batch.index());
+        last_loss = ForwardBackward(examples, AsMatrix(batch.Pull(w)), AsMatrix(batch.Gradient(w)));
+        if (absl::Status pushed = batch.Push(w); !pushed.ok()) return pushed;
+        return peertrain::BatchResult{.loss = last_loss, .weight = kBatchSize};
+      });
   if (!done.ok()) return Report(done);
 
   if (worker->rank() == 0) {

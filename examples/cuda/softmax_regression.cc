@@ -71,7 +71,8 @@ absl::StatusOr<float> ForwardBackward(const peertrain::WorkerDevice& gpu, const 
   // dW += d_scoresᵀ inputs
   TRY(cublasSgemm(gpu.cublas(), CUBLAS_OP_N, CUBLAS_OP_T, kWidth, kClasses, kBatchSize, &one,
                   inputs, kWidth, work->scores, kClasses, &one, batch.Gradient(w).data(), kWidth));
-  batch.Push(w);  // Does not wait: the gradient leaves when the stream has got this far.
+  // Does not wait: the gradient leaves when the stream has got this far.
+  if (absl::Status pushed = batch.Push(w); !pushed.ok()) return pushed;
 
   std::vector<float> losses(kBatchSize);
   TRY(cudaMemcpyAsync(losses.data(), work->losses, sizeof work->losses, cudaMemcpyDeviceToHost,
