@@ -133,7 +133,14 @@ absl::Status Exchange::Await(Condition done, std::string (*awaited)(Participant&
   const auto over = [&] { return done(*participant_) || !participant_->halted().ok(); };
   awaited_ = done;
   if (!over()) Spin(lock);
-  const absl::Status waited = Wait(lock, timeout_, over, [&] { return awaited(*participant_); });
+  // A worker whose data has run out may wait for as long as the others' lasts.
+  const JobStats& stats = participant_->shared().owner().stats();
+  absl::Status waited;
+  int64_t batches_before = 0;
+  do {
+    batches_before = stats.batches;
+    waited = Wait(lock, timeout_, over, [&] { return awaited(*participant_); });
+  } while (absl::IsDeadlineExceeded(waited) && failure_.ok() && stats.batches > batches_before);
   awaited_ = nullptr;
   RETURN_IF_ERROR(participant_->halted());
   return waited;
