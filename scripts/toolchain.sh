@@ -8,8 +8,11 @@ build_packages=(
   zlib1g-dev libpcre2-dev libutf8proc-dev libssl-dev
 )
 python_packages=(python3-venv)
-# clang-tidy cannot read GCC's omp.h.
-lint_packages=(clang-format clang-tidy libomp-dev)
+deb_packages=(dpkg-dev file)
+test_packages=("${python_packages[@]}" "${deb_packages[@]}" git make)
+bench_packages=("${python_packages[@]}" libgloo-dev)
+# clang-tidy cannot read GCC's omp.h. Its plugin needs the headers of Clang and LLVM.
+lint_packages=("${bench_packages[@]}" clang-format clang-tidy libomp-dev libclang-dev llvm-dev)
 
 # Debian 12's versions.
 oldest_versions=(g++=4:12 cmake=3.25 libgrpc++-dev=1.51 libhwy-dev=1.0 libdnnl-dev=2.6)
