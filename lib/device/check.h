@@ -104,6 +104,7 @@ void Accumulating(Check& check);
 void Measuring(Check& check);
 void Stepping(Check& check, const StepRule& rule);
 void CustomStepping(Check& check);
+void FreeingInUse(Check& check);
 void SameBits(Check& check, const StepRule& rule);
 
 }  // namespace peertrain::kernel_check

@@ -209,6 +209,21 @@ void CustomStepping(Check& check) {
   }
 }
 
+void FreeingInUse(Check& check) {
+  Device& device = check.device();
+  const Floats gradient = check.Noise(100);
+  float* values = check.Put(Floats(100));
+  DeviceFloats buffer = device.Allocate(100);
+  device.Import({std::as_bytes(std::span(gradient))}, std::array{Region{buffer.get(), 100}});
+  const Addend addend{buffer.get(), {}, -1};
+  const ChunkWork chunk{.size = 100, .addends = {&addend, 1}, .values = values};
+  device.Step({.common = {.rate = 1}}, {&chunk, 1});
+  buffer.reset();
+  // This may well take its place.
+  check.Put(check.Noise(100));
+  check.Compare("values", check.Get(values, 100), gradient);
+}
+
 // What the promise of one result for any number of workers rests on.
 void SameBits(Check& check, const StepRule& rule) {
   constexpr int64_t kSize = 2100;

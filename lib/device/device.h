@@ -25,7 +25,8 @@ enum class Encoding : uint8_t {
   kFloat32,
   // Rounded to the nearest, ties to even. What is not finite stays so.
   kBfloat16,
-  // A float32 scale for each kInt8Block values, and after all of those a signed byte for each value.
+  // A float32 scale for each kInt8Block values, and after all of those a signed byte for each
+  // value.
   kInt8,
 };
 inline constexpr int64_t kInt8Block = 256;

@@ -42,6 +42,7 @@ std::vector<KernelResult> CheckDeviceKernels(Device& device) {
   run("Adam step", Stepping, adam);
   run("Adagrad step", Stepping, rule(AdagradScalars{1e-3f}));
   run("custom step", CustomStepping);
+  run("freeing memory that a step has yet to read", FreeingInUse);
   run("same bits across chunks and early sums", SameBits, adam);
   return results;
 }
