@@ -1,4 +1,20 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
 add_executable(step_bench step_main.cc)
 target_include_directories(step_bench PRIVATE ..)
 target_link_libraries(step_bench PRIVATE trainer_components trainer_nn_cpu absl::strings)
-set_target_properties(step_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+foreach(name exchange paced sparse)
+  add_executable(${name}_bench ${name}_main.cc)
+  target_link_libraries(${name}_bench PRIVATE peertrain peertrain_base absl::strings absl::str_format)
+endforeach()
+
+# Only ./dev bench installs Gloo.
+find_package(Gloo QUIET)
+if(Gloo_FOUND)
+  find_package(Threads REQUIRED)
+  add_executable(gloo_bench gloo_main.cc)
+  # Its sums are templates. This gives them the vectors that peertrain chooses at run time.
+  target_compile_options(gloo_bench PRIVATE -march=native)
+  target_link_libraries(gloo_bench PRIVATE gloo Threads::Threads)
+endif()

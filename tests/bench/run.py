@@ -1,152 +1,40 @@
-"""Measures peertrain beside spaCy, and prints the tables of docs/performance.md."""
+"""Measures peertrain beside its peers, and prints the tables of the docs."""
 
 import argparse
 import os
-import statistics
-import sys
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 
-from trainers import HERE, Job, Result, SpacySetting, fill_config, train_peertrain, train_spacy
+from beside_spacy import measure_quality, measure_speed
+from exchange import measure_exchange, measure_large_tensor
+from modes import measure_memory, measure_mode_scores, measure_slow_link, measure_stragglers
+from sparse import measure_sparse
+from trainers import HERE, Job
 
 REFERENCE_JOB = {"training.max_epochs": 10, "training.patience": 0, "training.eval_frequency": 500}
-LARGE_BATCHES = {"training.batcher.size.start": 1000}
-# For spaCy's runs in which only training is timed.
-SHORT_EVALUATION = {"corpora.dev.limit": 5}
-CORPORA = ["bc5cdr", "craft", "fashion", "wnut17"]
-SEEDS = [0, 1, 2]
-
-
-def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for cells in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(cells)} |")
-    print(flush=True)
-
-
-def spacy_at_its_fastest(job: Job, cores: list[int]) -> Result:
-    """Tries each setting briefly, then runs the whole job with the best one."""
-    settings = [SpacySetting("blis", 1)]
-    settings += [SpacySetting("openblas", threads + 1) for threads in range(len(cores))]
-    trial = job.changed(SHORT_EVALUATION | {"training.max_steps": 100})
-    speeds = {each: train_spacy(trial, cores, each).words_per_second for each in settings}
-    note(f"spaCy on {len(cores)} core(s), words/s in trials: {speeds}")
-    return train_spacy(job, cores, max(speeds, key=lambda each: speeds[each]))
-
-
-def median_run(runs: list[Result]) -> Result:
-    return sorted(runs, key=lambda run: run.words_per_second)[(len(runs) - 1) // 2]
-
-
-def describe_speed(runs: list[Result]) -> str:
-    speeds = [run.words_per_second for run in runs]
-    middle = median_run(runs).words_per_second
-    return f"{middle:,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f})"
-
-
-def whole_command_row(name: str, run: Result) -> list[str]:
-    return [
-        name,
-        f"{run.seconds:.1f}",
-        f"{run.words:,}",
-        str(run.evaluations),
-        f"{100 * run.best_score:.1f}",
-        f"{run.first_batch_seconds:.2f}",
-        f"{run.peak_rss_mb:,.0f}",
-    ]
-
-
-def unconnected_pair(job: Job, cores: list[int]) -> Result:
-    """Two jobs of one worker at once, at the slower one's pace: what a free exchange would give."""
-    with ThreadPoolExecutor() as pool:
-        runs = pool.map(lambda core: train_peertrain(job, [core]), cores)
-    slower = min(runs, key=lambda run: run.words_per_second)
-    return replace(slower, words_per_second=2 * slower.words_per_second)
-
-
-def compare_speeds(name: str, job: Job, filled: Path, cores: list[int], repeats: int) -> Result:
-    """Prints the job's table, and returns its median run on two workers."""
-    note(f"speed: {name}")
-    spacy = spacy_at_its_fastest(replace(job, config=filled).changed(SHORT_EVALUATION), cores[:1])
-    # In turns, and on either core, so that a slow minute or core counts against all alike.
-    one, two, sockets, pair = [], [], [], []
-    for repeat in range(repeats):
-        one.append(train_peertrain(job, [cores[repeat % 2]]))
-        two.append(train_peertrain(job, cores))
-        sockets.append(train_peertrain(job, cores, shared_memory=False))
-        pair.append(unconnected_pair(job, cores))
-
-    def row(title: str, runs: list[Result]) -> list[str]:
-        speed = median_run(runs).words_per_second
-        ratios = [speed / other.words_per_second for other in (spacy, median_run(one))]
-        return [title, describe_speed(runs), *(f"{ratio:.2f}×" for ratio in ratios)]
-
-    print_table(
-        [name, "words/s", "against spaCy", "against 1 worker"],
-        [
-            ["spaCy, 1 core", f"{spacy.words_per_second:,.0f}", "", ""],
-            row("1 worker, 1 core", one),
-            row("2 workers", two),
-            row("2 workers, `PEERTRAIN_SHARED_MEMORY=0`", sockets),
-            row("2 unconnected workers", pair),
-        ],
-    )
-    return median_run(two)
-
-
-def measure_speed(reference: Job, cores: list[int], repeats: int, scratch: Path) -> None:
-    filled = scratch / "filled.cfg"
-    fill_config(reference.config, filled, cores)
-    # Fills the cache of tokenizer rules, as a user's first run does.
-    train_peertrain(reference.changed({"training.max_steps": 1}), cores)
-
-    ours = compare_speeds("reference.cfg", reference, filled, cores, repeats)
-    compare_speeds("1000-word batches", reference.changed(LARGE_BATCHES), filled, cores, repeats)
-    note("the whole command")
-    theirs = spacy_at_its_fastest(replace(reference, config=filled), cores)
-    print_table(
-        ["on 2 cores", "seconds", "words", "evaluations", "best F", "first batch, s", "peak MB"],
-        [whole_command_row("spaCy", theirs), whole_command_row("peertrain, 2 workers", ours)],
-    )
-    print(f"peertrain takes 1/{theirs.seconds / ours.seconds:.1f} of spaCy's time.\n", flush=True)
-
-
-def describe_scores(runs: list[Result]) -> str:
-    scores = [100 * run.best_score for run in runs]
-    return f"{statistics.mean(scores):.1f} ({', '.join(f'{score:.1f}' for score in scores)})"
-
-
-def measure_quality(reference: Job, cores: list[int]) -> None:
-    def seeded(corpus: str) -> list[Job]:
-        job = replace(reference, corpus=reference.corpus.parent / corpus)
-        return [job.changed({"system.seed": seed}) for seed in SEEDS]
-
-    def alone_on(core: int, corpora: list[str]) -> dict[str, list[Result]]:
-        return {name: [train_peertrain(job, [core]) for job in seeded(name)] for name in corpora}
-
-    note("quality: 1 worker")
-    # Scores do not depend on timing, so both cores can be busy. craft is as large as all the rest.
-    with ThreadPoolExecutor() as pool:
-        rest = [name for name in CORPORA if name != "craft"]
-        first, second = pool.map(alone_on, cores, [["craft"], rest])
-    ones = first | second
-    note("quality: 2 workers")
-    twos = {name: [train_peertrain(job, cores) for job in seeded(name)] for name in CORPORA}
-    print_table(
-        ["best dev F", "1 worker", "2 workers"],
-        [[name, describe_scores(ones[name]), describe_scores(twos[name])] for name in CORPORA],
-    )
+ON_CORPORA = {"speed", "quality", "mode-scores"}
 
 
 def main() -> None:
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    parts: dict[str, Callable[[], None]] = {
+        "speed": lambda: measure_speed(reference, cores, arguments.repeats),
+        "quality": lambda: measure_quality(reference, cores),
+        "mode-scores": lambda: measure_mode_scores(reference, cores),
+        "exchange": lambda: measure_exchange(cores, arguments.repeats),
+        "stragglers": measure_stragglers,
+        "slow-link": measure_slow_link,
+        "memory": measure_memory,
+        "sparse": lambda: measure_sparse(arguments.repeats),
+        "large-tensor": measure_large_tensor,
+    }
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("--only", choices=["speed", "quality"])
-    parser.add_argument("--repeats", type=int, default=5, help="runs of each peertrain speed job")
+    parser.add_argument(
+        "--only", choices=parts, nargs="+", action="extend", metavar="PART", help=", ".join(parts)
+    )
+    parser.add_argument(
+        "--repeats", type=int, default=5, help="timed runs in speed, exchange and sparse"
+    )
     parser.add_argument(
         "--shared",
         type=Path,
@@ -154,21 +42,20 @@ def main() -> None:
         help="the folder with spacy/reference.cfg and data/CORPUS/{train,dev}.spacy",
     )
     arguments = parser.parse_args()
+    chosen = arguments.only or list(parts)
     config = arguments.shared / "spacy/reference.cfg"
-    cores = sorted(os.sched_getaffinity(0))[:2]
-    if not config.is_file():
+    if ON_CORPORA.intersection(chosen) and not config.is_file():
         parser.error(f"{config} does not exist; give its folder with --shared")
     if len(cores) < 2:
         parser.error("the benchmark needs 2 cores")
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
 
+    # Every process that is started inherits this.
+    os.sched_setaffinity(0, cores)
     reference = Job(config, arguments.shared / "data/bc5cdr", REFERENCE_JOB)
-    if arguments.only != "quality":
-        with tempfile.TemporaryDirectory() as scratch:
-            measure_speed(reference, cores, arguments.repeats, Path(scratch))
-    if arguments.only != "speed":
-        measure_quality(reference, cores)
+    for name in chosen:
+        parts[name]()
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 BIN = Path(os.environ.get("PEERTRAIN_BUILD", HERE.parents[1] / "build")) / "bin"
+SEEDS = [0, 1, 2]
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Job:
     config: Path
     corpus: Path
     overrides: dict[str, int] = field(default_factory=dict)
+    # For peertrain alone.
+    flags: tuple[str, ...] = ()
 
     def changed(self, overrides: dict[str, int]) -> "Job":
         return replace(self, overrides=self.overrides | overrides)
@@ -39,12 +43,19 @@ class Result:
     first_batch_seconds: float
     # Of the largest process.
     peak_rss_mb: float
+    share_used: float = 1
+    payload_bytes_per_batch: float = 0
 
 
 @dataclass(frozen=True)
 class SpacySetting:
     gemm: str
     threads: int
+
+
+def describe_scores(runs: list[Result]) -> str:
+    scores = [100 * run.best_score for run in runs]
+    return f"{statistics.mean(scores):.1f} ({', '.join(f'{score:.1f}' for score in scores)})"
 
 
 def run(command: list[str | Path], cores: list[int], env: dict[str, str] | None = None) -> float:
@@ -62,7 +73,7 @@ def train_peertrain(job: Job, cores: list[int], shared_memory: bool = True) -> R
     """Trains with one worker for each core, on spaCy's tokenizer rules."""
     with tempfile.TemporaryDirectory() as scratch:
         command: list[str | Path] = [BIN / "peertrain-launch", "--workers", str(len(cores))]
-        command += [job.config, "--output", scratch, *job.arguments()]
+        command += [job.config, "--output", scratch, *job.arguments(), *job.flags]
         env = {
             "PEERTRAIN_GPUS": "none",
             "PEERTRAIN_PYTHON": sys.executable,
@@ -72,6 +83,7 @@ def train_peertrain(job: Job, cores: list[int], shared_memory: bool = True) -> R
         summary = json.loads((Path(scratch) / "summary.json").read_text())
     # Whatever the worker's own clock missed, the launcher's start included, counts against it.
     outside_worker = max(0.0, seconds - summary["seconds"])
+    sent = sum(worker["payload_bytes_sent"] for worker in summary["workers"])
     return Result(
         words_per_second=summary["train_words_per_second"],
         words=summary["words"],
@@ -80,6 +92,8 @@ def train_peertrain(job: Job, cores: list[int], shared_memory: bool = True) -> R
         seconds=seconds,
         first_batch_seconds=summary["first_batch_seconds"] + outside_worker,
         peak_rss_mb=max(worker["peak_rss_mb"] for worker in summary["workers"]),
+        share_used=summary["grads_used"] / summary["batches"],
+        payload_bytes_per_batch=sent / summary["batches"],
     )
 
 

@@ -70,12 +70,14 @@ def test_async_counts_what_it_drops_and_warns_under_half(job):
     assert re.search(rf" 200 .* {share}", result.stdout)
     assert f"{share} of the gradients were used, and {dropped} were dropped" in result.stdout
     assert result.stderr.count("warning: ") == 1
-    assert "half" in result.stderr
+    assert re.search(r"only \d+ of \d+ gradients were used", result.stderr)
 
 
 def test_narrower_formats_send_less(job):
     def sent(wire):
-        return sum(w["payload_bytes_sent"] for w in job.train("-w", 2, "--wire", wire)["workers"])
+        summary = job.train("-w", 2, "--wire", wire, "--training.eval_frequency", 24)
+        # The one evaluation pulls every shard as fp32.
+        return sum(w["payload_bytes_sent"] - w["shard_bytes"] for w in summary["workers"])
 
     fp32, bf16, int8 = map(sent, ("fp32", "bf16", "int8"))
     assert bf16 == pytest.approx(fp32 / 2, rel=0.01)

@@ -56,7 +56,7 @@ int64_t CountParameters(const Model& model) {
 }
 
 // About what the library takes on a GPU, by the table in docs/architecture.md.
-int64_t LibraryBytes(const Model& model, int workers, int quorum) {
+int64_t LibraryBytes(const Model& model, const ModeOptions& exchange, int workers, int quorum) {
   const int64_t values = CountParameters(model);
   int64_t gradient = values;
   for (const ParamSpec& param : model.params()) {
@@ -64,9 +64,20 @@ int64_t LibraryBytes(const Model& model, int workers, int quorum) {
   }
   const bool peers = workers > 1;
   const bool rounds = quorum > workers;
-  const int64_t shards = 2 + (peers ? workers : 0) + (rounds ? 1 : 0);
-  return sizeof(float) *
-         (values + (peers && rounds ? 2 : 1) * gradient + shards * values / workers);
+  const bool runs_ahead = exchange.StalenessInUse().has_value();
+  int gradients = peers && (rounds || runs_ahead) ? 2 : 1;
+  if (peers && exchange.mode == Mode::kStale)
+    gradients = std::max(2, *exchange.StalenessInUse() + 1);
+  // Peers' gradients, early sums, and the owner's own values where they are not the batch's.
+  int64_t shards = (peers ? workers : 0) + (rounds || exchange.mode == Mode::kAsync ? 1 : 0) +
+                   (runs_ahead || exchange.wire != Wire::kFp32 ? 1 : 0);
+  int64_t models = 1 + (peers && exchange.wire == Wire::kInt8 ? 1 : 0);
+  if (exchange.mode == Mode::kLocal) {
+    models += 4;  // The worker's own copy, its change, and Adam's state for all of it.
+  } else {
+    shards += 2;  // Adam's state.
+  }
+  return sizeof(float) * (models * values + gradients * gradient + shards * values / workers);
 }
 
 // Only what cannot work is refused: a worker holds at least the values and their gradient.
@@ -188,8 +199,9 @@ absl::Status Train(const TrainOptions& options) {
   NerModel ner(layers.device(), spec, data.moves.classes, data.lexicon.table(), model,
                {.row_transport = true, .slice_rows = slice_rows});
   RETURN_IF_ERROR(CheckFitsInMemory(model, options.config_file));
-  ASSIGN_OR_RETURN(const int64_t reserved_bytes,
-                   layers.Reserve(ner, pass_sizes, LibraryBytes(model, placement.workers, quorum)));
+  ASSIGN_OR_RETURN(
+      const int64_t reserved_bytes,
+      layers.Reserve(ner, pass_sizes, LibraryBytes(model, exchange, placement.workers, quorum)));
   SetFacts(data, model);
   model.SetFact("--precision", NameOf(options.compute.precision));
   model.SetFact("--micro-batch", absl::StrCat(options.micro_batch));
