@@ -275,8 +275,10 @@ TensorView<const float> Actor::HostValues(Param param) {
 
 JobStats Actor::job_stats() const {
   if (state_ == State::kInPause || succeeded()) return pause_stats_;
-  return exchange_.Access(
+  const JobStats own = exchange_.Access(
       [](Participant& participant) { return participant.shared().owner().stats(); });
+  // A worker that owns nothing may know only what the last pause agreed on.
+  return own.batches > pause_stats_.batches ? own : pause_stats_;
 }
 
 WorkerStats Actor::worker_stats() const {
