@@ -6,8 +6,10 @@ if(NOT TARGET peertrain::peertrain)
   find_package(peertrain REQUIRED)
 endif()
 
-add_executable(softmax_regression softmax_regression.cc)
-target_link_libraries(softmax_regression PRIVATE peertrain::peertrain)
+foreach(example minimal own_loop peer_proxy softmax_regression text_classifier word2vec)
+  add_executable(${example} ${example}.cc)
+  target_link_libraries(${example} PRIVATE peertrain::peertrain)
+endforeach()
 
 if(PROJECT_IS_TOP_LEVEL)
   include(CheckLanguage)

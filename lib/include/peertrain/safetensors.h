@@ -42,7 +42,7 @@ struct LoadOptions {
 // the same file, or with JobOptions::initialize_on_rank_zero only rank 0 does.
 //
 // The model keeps the file open, so it may be deleted or saved over by SaveSafetensors. If it is
-// written in place before Join, or the disk fails, the values are NaN.
+// written in place before Join, or the disk fails, the values are NaN, which Join refuses.
 //
 // InvalidArgument, with the model unchanged, for a file that is damaged, differs from the model or
 // has nothing in common with it.
