@@ -53,9 +53,10 @@ absl::Status Owner::Receive(int from, Rest rest) {
 }
 
 absl::Status Owner::Receive(int from, const Norm& norm) {
-  // The sender cannot be two versions on, since each needs this owner's part.
+  // An update without weight needs no norm, so the sender can be as far ahead as a batch can.
   const bool expected = context_.rule.clips_mean() && !context_.plan.shard(from).chunks.empty() &&
-                        (norm.version == version_ || norm.version == version_ + 1);
+                        norm.version >= version_ &&
+                        norm.version <= version_ + context_.layout.staleness;
   if (!expected || !norms_[norm.version].owners.insert(from).second) {
     return absl::InternalError(absl::StrCat("its norm of version ", norm.version, " is not due"));
   }
