@@ -17,11 +17,13 @@ class ToyJob {
   static constexpr int kTable = 0, kMatrix = 1, kBias = 2, kSometimes = 3, kTensors = 4;
 
   // `scale` multiplies the rows of the table and the matrix.
-  explicit ToyJob(int scale = 1, bool row_transport = true) {
-    model.Add({"embed", "E"}, {23 * scale, 7}, Uniform(-1, 1), {.row_transport = row_transport});
+  explicit ToyJob(int scale = 1, bool row_transport = true)
+      : ToyJob(scale, {.row_transport = row_transport}, {}) {}
+  ToyJob(int scale, ParamOptions table, ParamOptions sometimes) {
+    model.Add({"embed", "E"}, {23 * scale, 7}, Uniform(-1, 1), table);
     model.Add({"dense", "W"}, {19 * scale, 11}, GlorotUniform());
     model.Add({"dense", "b"}, {5}, Constant(0.5f));
-    model.Add({"head", "W"}, {3, 9}, Normal(0, 1));
+    model.Add({"head", "W"}, {3, 9}, Normal(0, 1), sometimes);
   }
 
   // The table's rows that a batch uses, ascending; sometimes none.
@@ -51,12 +53,18 @@ class ToyJob {
     }
   }
 
-  // Pulls each value towards a target that changes with the batch.
+  // Pulls each value towards a target that changes with the batch. The arrays are laid out as a
+  // Batch's views are, unless they are `whole`.
   template <typename Real>
-  void AddGradient(int64_t batch, int tensor, const Real* values, Real* gradient) const {
+  void AddGradient(int64_t batch, int tensor, const Real* values, Real* gradient,
+                   bool whole = false) const {
     const Random targets = Random(2).Fork(batch).Fork(tensor);
-    ForEachUsed(batch, tensor,
-                [&](int64_t i) { gradient[i] += values[i] - 2 - targets.Uniform(i); });
+    const bool packed = model.params()[tensor].options.sparse && !whole;
+    int64_t used = 0;
+    ForEachUsed(batch, tensor, [&](int64_t i) {
+      const int64_t place = packed ? used++ : i;
+      gradient[place] += values[place] - 2 - targets.Uniform(i);
+    });
     if (tensor == kMatrix && poisoned.count(batch)) {
       gradient[7] = batch % 2 ? std::numeric_limits<Real>::infinity() : std::nan("");
     }
