@@ -11,14 +11,14 @@ namespace {
 
 constexpr int kMaxMessageBytes = 256 << 20;
 
-// A window that starts wide spares the first updates the wait for gRPC's probing to widen it, and
-// large frames keep a message in one piece. The protocol's credit is what bounds memory.
+// Large frames keep a message in one piece, and the protocol's credit is what bounds memory. gRPC's
+// probing of the link stays on: only it widens the connection's window, and without it every
+// message of 256 KiB waits for a round trip.
 template <typename Set>
 void SetSharedArguments(Set set) {
   // Debian builds Abseil with this debugging aid on, and gRPC pays for it at every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   set(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes);
-  set(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   set(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 64 << 20);
   set(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
   set(GRPC_ARG_ENABLE_CHANNELZ, 0);
