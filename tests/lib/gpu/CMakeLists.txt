@@ -11,13 +11,16 @@ target_include_directories(lib_gpu_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DI
 target_link_libraries(lib_gpu_tests PUBLIC peertrain_test_support peertrain peertrain_internal
                       peertrain_coordinator)
 
-add_executable(lib_gpu_test)
-target_link_libraries(lib_gpu_test PRIVATE lib_gpu_tests CUDA::cudart_static)
+# nvcc gets a copy, since one file cannot be both CUDA and C++ in one folder's targets.
+configure_file(toy_optimizer.cu toy_optimizer_for_nvcc.cu COPYONLY)
+add_executable(lib_gpu_test ${CMAKE_CURRENT_BINARY_DIR}/toy_optimizer_for_nvcc.cu)
+target_link_libraries(lib_gpu_test PRIVATE lib_gpu_tests CUDA::cudart_static CUDA::cublas)
 add_dependencies(lib_gpu_test peertrain_cuda)
 add_test(NAME lib_gpu_test COMMAND lib_gpu_test)
 set_tests_properties(lib_gpu_test PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: no GPU" TIMEOUT 900)
 
-add_executable(lib_emulated_test)
+add_executable(lib_emulated_test toy_optimizer.cu)
+peertrain_emulate(lib_emulated_test)
 target_link_libraries(lib_emulated_test PRIVATE lib_gpu_tests cuda_emulator)
 peertrain_emulated_test(lib_emulated_test)
 

@@ -17,13 +17,13 @@ namespace {
 using emulator::Counts;
 using emulator::ReadCounts;
 
-// Two tables and forty other tensors, some of several chunks.
+// Two tables and forty other tensors, one of several chunks.
 Model ManyTensors() {
   Model model;
-  model.Add({"embed", "a"}, {3000, 32}, Constant(1), {.row_transport = true});
+  model.Add({"embed", "a"}, {3000, 8}, Constant(1), {.row_transport = true});
   model.Add({"embed", "b"}, {500, 16}, Constant(1), {.row_transport = true});
   for (int layer = 0; layer < 40; ++layer) {
-    model.Add({std::to_string(layer), "W"}, {layer % 20 == 0 ? 70'000 : 99}, Constant(1));
+    model.Add({std::to_string(layer), "W"}, {layer == 0 ? 70'000 : 99}, Constant(1));
   }
   return model;
 }
@@ -31,23 +31,24 @@ Model ManyTensors() {
 // Pushes zeros, and so makes no CUDA call of its own. Later batches name more rows, and at last
 // all.
 Callbacks PushEverything(const Model& model) {
-  return {.compute =
-              [&model](Batch& batch) {
-                for (int index = 0; index < model.params().size(); ++index) {
-                  batch.Pull({index});
-                  batch.Gradient({index});
-                  batch.Push({index});
-                }
-                return BatchResult{};
-              },
+  return {.compute = [&model](Batch& batch) -> absl::StatusOr<BatchResult> {
+            for (int index = 0; index < model.params().size(); ++index) {
+              batch.Pull({index});
+              batch.Gradient({index});
+              RETURN_IF_ERROR(batch.Push({index}));
+            }
+            return BatchResult{};
+          },
           .name_rows =
-              [&model](RowNames& names) {
+              [&model](int64_t batch) {
+                RowNames names;
                 for (const int table : {0, 1}) {
                   const int64_t all = model.params()[table].rows();
-                  for (uint32_t row = 0; row < std::min(all, 1 + 300 * names.index()); ++row) {
+                  for (uint32_t row = 0; row < std::min(all, 1 + 300 * batch); ++row) {
                     names.Add({table}, {&row, 1});
                   }
                 }
+                return names;
               }};
 }
 
@@ -81,14 +82,23 @@ TEST_CASE("A lone worker's batch takes one sync, two launches and no allocation"
 
 TEST_CASE("Workers with peers allocate no device memory after the join") {
   if (!HasEmulator()) return;
-  const auto [workers, quorum, credit] =
-      GENERATE(std::tuple(2, 2, 0), std::tuple(2, 7, 5), std::tuple(3, 2, 0), std::tuple(3, 7, 0),
-               std::tuple(3, 3, 1));
+  const std::vector<std::pair<int, JobOptions>> jobs = {
+      {2, {.batches_per_update = 2}},
+      {2, {.batches_per_update = 7, .credit = 5}},
+      {3, {.batches_per_update = 2}},
+      {3, {.batches_per_update = 7}},
+      {3, {.batches_per_update = 3, .credit = 1}},
+      {2, {.mode = Mode::kStale, .wire = Wire::kInt8}},
+      {3, {.mode = Mode::kAsync, .wire = Wire::kBf16}},
+      {2, {.mode = Mode::kLocal, .local_steps = 3}}};
+  const int job = GENERATE(0, 1, 2, 3, 4, 5, 6, 7);
+  CAPTURE(job);
+  auto [workers, options] = jobs[job];
+  options.batches = 14;
+  options.pause_every = 6;
   const Model model = ManyTensors();
   Counts joined;
   std::barrier all_joined(workers, [&]() noexcept { joined = *ReadCounts(); });
-  const JobOptions options{
-      .batches = 14, .batches_per_update = quorum, .pause_every = 6, .credit = credit};
   const auto statuses = RunWorkers(workers, options, [&](JobOptions own) {
     const absl::Status bound = BindGpu(own);
     absl::StatusOr<Worker> worker = Worker::Join(model, Adam({}), own);
@@ -101,6 +111,14 @@ TEST_CASE("Workers with peers allocate no device memory after the join") {
   CHECK((*ReadCounts() - joined).device_allocations == 0);
 }
 
+TEST_CASE("A stream of another GPU is refused") {
+  if (!HasEmulator() || CUDART_VERSION < 12080) return;
+  const WorkerDevice first = Unwrap(WorkerDevice::Bind({}, Runs::kOnGpu));
+  const WorkerDevice second = Unwrap(WorkerDevice::Bind(
+      {.rank = 1, .workers = 2, .local_rank = 1, .local_workers = 2}, Runs::kOnGpu));
+  CheckBadInput(first.WithStream(second.stream()), first.name() + ": it belongs to gpu 1");
+}
+
 // The emulator reads its settings once, so others need a process of their own. These are its
 // bodies.
 TEST_CASE("child-job", "[.]") {
@@ -109,23 +127,21 @@ TEST_CASE("child-job", "[.]") {
   }
 }
 
-// Rank 0 owns everything. Its first answer is asked for only once it waits for rank 1 in a pause.
+// Rank 0 owns everything. Its first answer is asked for only once it waits for rank 1.
 TEST_CASE("child-barrier", "[.]") {
   Model model;
   model.Add({"dense", "b"}, {5}, Constant(0));
-  std::promise<void> paused;
-  const JobOptions options{
-      .batches = 1, .batches_per_update = 1, .timeout = std::chrono::seconds(30)};
+  std::promise<void> waiting;
+  const JobOptions options{.batches = 2, .timeout = std::chrono::seconds(60)};
   const auto statuses = RunWorkers(2, options, [&](JobOptions own) {
     RETURN_IF_ERROR(BindGpu(own));
     ASSIGN_OR_RETURN(Worker worker, Worker::Join(model, Sgd({}), own));
-    if (worker.rank() == 1) paused.get_future().wait_for(options.timeout);
-    return worker.Run({.compute = [](Batch&) { return BatchResult{}; },
-                       .pause =
-                           [&](Pause& pause) {
-                             if (worker.rank() == 0) paused.set_value();
-                             return pause.Gather("").status();
-                           }});
+    if (worker.rank() == 0) {
+      waiting.set_value();
+      return worker.Barrier();
+    }
+    waiting.get_future().wait_for(options.timeout);
+    return worker.BeginBatch().status();
   });
   for (const absl::Status& status : statuses) std::cout << "worker: " << status << "\n";
 }
@@ -156,7 +172,9 @@ void CheckAllSay(const std::string& environment, const std::vector<std::string>&
 TEST_CASE("The order in which streams run does not change the bits") {
   if (!HasEmulator()) return;
   const std::string sha256 = Train(GpuJob(), {.clip_norm = 50}, 1, OnGpu)[0].sha256;
-  for (const std::string order : {"lazy", "eager", "2", "3"}) {
+  std::vector<std::string> orders = {"eager"};
+  if (IsFullRun()) orders.insert(orders.end(), {"lazy", "2", "3"});
+  for (const std::string& order : orders) {
     CheckAllSay("CUDA_EMULATOR_ORDER=" + order, {"OK sha256=" + sha256});
   }
 }

@@ -1,8 +1,7 @@
 #include "lib/gpu/gpu_toy.h"
 
-#include <cuda_runtime_api.h>
-
 #include <algorithm>
+#include <cstdlib>
 #include <iostream>
 #include <memory>
 
@@ -11,10 +10,6 @@
 
 namespace peertrain::test {
 namespace {
-
-absl::Status StatusOfCuda(cudaError_t status) {
-  return status == cudaSuccess ? absl::OkStatus() : absl::InternalError(cudaGetErrorString(status));
-}
 
 class GpuToy {
  public:
@@ -49,7 +44,7 @@ class GpuToy {
       RETURN_IF_ERROR(StatusOfCuda(cudaMemcpyAsync(gradient.data(), gradients_[tensor],
                                                    gradient.size() * sizeof(float),
                                                    cudaMemcpyHostToDevice, device_.stream())));
-      if (tensor != ToyJob::kBias) batch.Push({tensor});
+      if (tensor != ToyJob::kBias) RETURN_IF_ERROR(batch.Push({tensor}));
     }
     return BatchResult{.loss = job_.Loss(index), .weight = job_.Weight(index)};
   }
@@ -98,6 +93,10 @@ class GpuToy {
 
 }  // namespace
 
+absl::Status StatusOfCuda(cudaError_t status) {
+  return status == cudaSuccess ? absl::OkStatus() : absl::InternalError(cudaGetErrorString(status));
+}
+
 bool HasGpu() {
   const GpuSurvey survey = SurveyGpus();
   if (survey.gpus.empty()) std::cout << "skipped: no GPU (" << survey.problem << ")\n";
@@ -109,6 +108,8 @@ bool HasEmulator() {
   if (!found) std::cout << "left out: a test that needs the emulator\n";
   return found;
 }
+
+bool IsFullRun() { return std::getenv("PEERTRAIN_FULL_TESTS") != nullptr; }
 
 absl::Status BindGpu(JobOptions& options) {
   Placement& placement = *options.placement;

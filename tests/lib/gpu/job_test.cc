@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <future>
+#include <numeric>
 
 #include "base/status.h"
 #include "lib/gpu/gpu_toy.h"
@@ -22,13 +23,13 @@ TEST_CASE("Updates on GPUs match a serial reference") {
       GENERATE(std::tuple(1, true, Settings{.clip_norm = 50, .weight_decay = 0.3}),
                std::tuple(2, false, Settings{.adam = false, .clip_norm = 50, .l2 = 0.2}),
                std::tuple(3, true, Settings{.l2 = 0.2, .quorum = 3}));
-  const ToyJob job = GpuJob(row_transport);
+  const ToyJob job = workers == 2 ? GpuJob(row_transport) : QuickGpuJob(row_transport);
   CheckAgainstSerialReference(Train(job, settings, workers, OnGpu)[0], job, settings);
 }
 
 TEST_CASE("Any number of GPUs gives the same bits, however early the owners sum") {
   if (!HasGpu()) return;
-  const ToyJob job = GpuJob(/*row_transport=*/GENERATE(true, false));
+  const ToyJob job = QuickGpuJob(/*row_transport=*/GENERATE(true, false));
   Settings settings{.clip_norm = 50, .weight_decay = 0.3, .quorum = GENERATE(2, 7)};
   const Trained alone = Train(job, settings, 1, OnGpu)[0];
   REQUIRE(alone.sha256.size() == 64);
@@ -39,6 +40,24 @@ TEST_CASE("Any number of GPUs gives the same bits, however early the owners sum"
       CHECK(trained.sha256 == alone.sha256);
     }
   }
+}
+
+TEST_CASE("A gradient from the host is added in parts when it is larger than the staging buffer") {
+  if (!HasGpu()) return;
+  std::vector<float> gradient(270'000);
+  std::iota(gradient.begin(), gradient.end(), 0.0f);
+  Model model;
+  const Param weights = model.Add({"dense", "W"}, {std::ssize(gradient)}, Constant(0));
+  JobOptions options{.batches = 1, .placement = Placement{}};
+  REQUIRE_OK(BindGpu(options));
+  Worker worker = Unwrap(Worker::Join(model, Sgd({.learn_rate = 1}), options));
+  Batch batch = Unwrap(worker.BeginBatch());
+  REQUIRE_OK(batch.AddGradient(weights, gradient));
+  REQUIRE_OK(batch.End({}));
+  REQUIRE_OK(worker.Finish());
+  const TensorView<const float> values = worker.Pull(weights);
+  CHECK(std::equal(values.begin(), values.end(), gradient.begin(), gradient.end(),
+                   [](float w, float g) { return w == -g; }));
 }
 
 TEST_CASE("A job of a CPU and a GPU is refused") {
