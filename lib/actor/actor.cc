@@ -142,7 +142,7 @@ absl::StatusOr<Actor::Progress> Actor::AgreeOnProgress() {
   });
   if (layout_.mode != Mode::kAsync) return own;
   ASSIGN_OR_RETURN(const auto all,
-                   collectives_->Gather("BeginPause or Finish",
+                   collectives_->Gather("the start of a pause",
                                         {reinterpret_cast<const char*>(&own), sizeof own}));
   Progress worst{.stats = {.gradients_dropped = -1}};
   for (const int owner : plan_->owners()) {

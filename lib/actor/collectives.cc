@@ -13,6 +13,8 @@ std::string AsText(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+bool IsOfPause(const std::string& call) { return call.ends_with(" a pause"); }
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> Collectives::Gather(const std::string& call,
@@ -25,11 +27,18 @@ absl::StatusOr<std::vector<std::string>> Collectives::Gather(const std::string& 
   const auto call_in = [](const std::string& message) {
     return message.substr(message.find(' ') + 1, std::strtoull(message.c_str(), nullptr, 10));
   };
+  const std::string first = call_in(all->front());
+  absl::Status differ;
   for (int rank = 1; rank < all->size(); ++rank) {
-    if (call_in((*all)[rank]) == call_in(all->front())) continue;
-    return BadInput("workers made different calls: rank 0 made ", call_in(all->front()),
-                    ", and rank ", rank, " made ", call_in((*all)[rank]));
+    const std::string other = call_in((*all)[rank]);
+    if (other == first) continue;
+    differ.Update(BadInput("workers made different calls: rank 0 made ", first, ", and rank ", rank,
+                           " made ", other));
+    if (IsOfPause(other) == IsOfPause(first)) continue;
+    // One would go on to its batches while the other stays in the pause, and neither could undo it.
+    return failure_ = absl::AbortedError(differ.message());
   }
+  RETURN_IF_ERROR(differ);
   for (std::string& message : *all) message.erase(0, head.size());
   return all;
 }
