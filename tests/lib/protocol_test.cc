@@ -41,16 +41,29 @@ TEST_CASE("Chunks cover each tensor once, and are dealt evenly by bytes") {
 // Two tensors of one value each, both 10. Rank 0, the node under test, owns the first.
 class TwoWorkers {
  public:
-  TwoWorkers() {
+  explicit TwoWorkers(Mode mode = Mode::kSync, int quorum = 2, int staleness = 0) {
     model_.Add({"mine", "w"}, {1}, Constant(10));
     model_.Add({"theirs", "w"}, {1}, Constant(10));
-    const JobLayout layout{
-        .job = 5, .workers = 2, .batches = 8, .quorum = 2, .credit = 2, .max_nonfinite_run = 9};
-    node = std::make_unique<Node>(layout, model_.params(), UpdateRule(Sgd({.learn_rate = 0.5})), 0,
-                                  *device_);
-    node->Prepare({.version = 0, .batch = 0}, RowSets(2));
-    REQUIRE_OK(FromPeer(Values{0, {{.chunk = 1}}, One(10)}));
-    node->Begin();
+    const JobLayout layout{.job = 5,
+                           .workers = 2,
+                           .batches = 80,
+                           .quorum = quorum,
+                           .credit = 2,
+                           .max_nonfinite_run = 9,
+                           .mode = mode,
+                           .staleness = staleness};
+    node = std::make_unique<Node>(layout, ShardPlan(model_.params(), 2),
+                                  UpdateRule(Sgd({.learn_rate = 0.5})), *device_);
+    REQUIRE_OK(node->Initialize(model_.params(), 0));
+    node->Prepare(Task::kBatch, {});
+    REQUIRE_OK(FromPeer(Answer(1, 0, 10)));
+    Begin();
+  }
+
+  void Begin() const {
+    REQUIRE(node->ready());
+    node->Pin();
+    node->Open();
   }
 
   static Payload One(float value) {
@@ -59,6 +72,9 @@ class TwoWorkers {
     payload.Append(storage.get(), 1);
     return payload;
   }
+  static Values Answer(int64_t serial, int64_t version, float value) {
+    return {.serial = serial, .version = version, .pieces = 1, .payload = One(value)};
+  }
   static Gradient PeerGradient(float value) { return {1, 0, {{.chunk = 0}}, One(value)}; }
   static Seal PeerSeal() { return {.batch = 1, .pieces = 1, .weight = 1, .clip = {1, 1}}; }
 
@@ -66,9 +82,9 @@ class TwoWorkers {
     return node->Receive({.job = 5, .from = 1, .body = std::move(body)});
   }
   void FinishOwnBatch(float gradient, double weight = 1) {
-    *node->GradientOf(0) = gradient;
-    node->PushRest();
-    node->EndBatch(0, weight);
+    *node->pusher().GradientOf(0) = gradient;
+    node->pusher().PushRest();
+    node->EndBatch({.weight = weight});
     node->TakeOutgoing();
     node->DeliverOwn();
   }
@@ -106,14 +122,12 @@ TEST_CASE_METHOD(TwoWorkers, "An owner steps once it has every batch of the upda
     CHECK(owned() == 9);
     CHECK(node->owner().stats().gradients_nonfinite == 1);
   }
-  SECTION("without a gradient of another version") {
-    Gradient stale = PeerGradient(100);
-    stale.version = 3;
-    REQUIRE_OK(FromPeer(stale));
+  SECTION("without the second copy of a gradient") {
     REQUIRE_OK(FromPeer(PeerGradient(6)));
+    REQUIRE_OK(FromPeer(PeerGradient(100)));
     REQUIRE_OK(FromPeer(seal));
     CHECK(owned() == 8);
-    CHECK(node->owner().inbox().stale() == 1);
+    CHECK(node->owner().duplicates() == 1);
   }
   CHECK(node->owner().version() == 1);
 }
@@ -127,7 +141,7 @@ TEST_CASE_METHOD(TwoWorkers, "An update without weight raises only the version")
 
 TEST_CASE_METHOD(TwoWorkers, "A pull is answered when its version exists") {
   FinishOwnBatch(2);
-  REQUIRE_OK(FromPeer(Pull{1, {{.chunk = 0}}}));
+  REQUIRE_OK(FromPeer(Pull{.serial = 1, .version = 1, .pieces = {{.chunk = 0}}}));
   REQUIRE_OK(FromPeer(PeerGradient(6)));
   CHECK(node->TakeOutgoing().empty());
   REQUIRE_OK(FromPeer(PeerSeal()));
@@ -140,12 +154,46 @@ TEST_CASE_METHOD(TwoWorkers, "A pull is answered when its version exists") {
 }
 
 TEST_CASE_METHOD(TwoWorkers, "A newer version waits in staging until the batch ends") {
-  node->Prepare({.version = 1, .batch = 2}, RowSets(2));
-  REQUIRE_OK(FromPeer(Values{1, {{.chunk = 1}}, One(7)}));
+  node->Prepare(Task::kBatch, {});
+  REQUIRE_OK(FromPeer(Answer(2, 1, 7)));
   CHECK(*node->ValuesOf(1) == 10);
   FinishOwnBatch(2);
+  CHECK_FALSE(node->ready());
+  REQUIRE_OK(FromPeer(PeerGradient(6)));
+  REQUIRE_OK(FromPeer(PeerSeal()));
+  Begin();
   CHECK(*node->ValuesOf(1) == 7);
-  CHECK(node->DescribeWait() == "batch 1 from rank 1");
+}
+
+TEST_CASE("In stale, a worker waits only when it is that many versions ahead") {
+  TwoWorkers job(Mode::kStale, 2, /*staleness=*/2);
+  for (int ahead = 1; ahead <= 2; ++ahead) {
+    job.node->Prepare(Task::kBatch, {});
+    job.FinishOwnBatch(2);
+    job.Begin();
+  }
+  job.node->Prepare(Task::kBatch, {});
+  job.FinishOwnBatch(2);
+  REQUIRE_FALSE(job.node->ready());
+  CHECK(job.node->DescribeWait() == "batch 1 from rank 1");
+}
+
+TEST_CASE("In async, an owner drops exactly the batches that are too many versions back") {
+  const int staleness = GENERATE(0, 1, 2);
+  TwoWorkers job(Mode::kAsync, 1, staleness);
+  // All were computed on version 0, and each one that is used makes a version.
+  for (int64_t batch = 1; batch < 10; batch += 2) {
+    REQUIRE_OK(job.FromPeer(Gradient{batch, 0, {{.chunk = 0}}, TwoWorkers::One(2)}));
+    REQUIRE_OK(job.FromPeer(Seal{.batch = batch, .pieces = 1, .weight = 1, .clip = {1, 1}}));
+  }
+  CHECK(job.node->owner().stats().gradients_used == staleness + 1);
+  CHECK(job.node->owner().stats().gradients_dropped == 4 - staleness);
+  CHECK(job.owned() == 10);
+
+  job.node->Prepare(Task::kBatch, {});
+  job.FinishOwnBatch(100);
+  job.Begin();
+  CHECK(job.owned() == 9 - staleness);
 }
 
 TEST_CASE_METHOD(TwoWorkers, "A message that breaks the protocol is refused and changes nothing") {
@@ -159,10 +207,13 @@ TEST_CASE_METHOD(TwoWorkers, "A message that breaks the protocol is refused and 
   refused(FromPeer(Gradient{3, 1, {{.chunk = 0}}, One(1)}), "no credit");
   refused(FromPeer(Gradient{1, 0, {{.chunk = 1}}, One(1)}), "owns no chunk 1");
   refused(FromPeer(Gradient{1, 0, {{.chunk = 0, .rows = {0}}}, One(1)}), "rows of chunk 0");
-  refused(FromPeer(Gradient{1, 0, {{.chunk = 0}}, {}}), "0 bytes for 1 floats");
+  refused(FromPeer(Gradient{1, 0, {{.chunk = 0}}, {}}), "0 bytes instead of 4");
+  refused(FromPeer(Gradient{1, 3, {{.chunk = 0}}, One(1)}), "must not be computed on version 3");
   refused(FromPeer(Seal{.batch = 1, .weight = 1}), "malformed");
-  refused(FromPeer(Values{0, {{.chunk = 1}}, One(1)}), "not asked for");
-  refused(FromPeer(Pull{-1, {}}), "version -1");
+  refused(FromPeer(Answer(2, 0, 1)), "not asked for");
+  refused(FromPeer(Pull{.serial = 1, .pieces = {{.chunk = 9}}}), "owns no chunk 9");
+  refused(FromPeer(Rest{.pause = 2, .next_batch = 1}), "out of turn");
+  refused(FromPeer(Norm{0, std::make_shared<SquareSum>()}), "is not due");
 
   FinishOwnBatch(2);
   REQUIRE_OK(FromPeer(PeerGradient(6)));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 namespace peertrain::test {
 
 inline constexpr int kToyBatches = 22;
+inline constexpr uint64_t kToySeed = 11;
 
 struct Settings {
   bool adam = true;
@@ -19,6 +21,25 @@ struct Settings {
   double weight_decay = 0;
   int quorum = 4;
   int credit = 0;
+  // 0 is off.
+  double batch_clip = 0;
+  double mean_clip = 0;
+  double average_decay = 0;
+  // The table follows SGD with momentum, and the bias Adagrad. With `custom`, the first of those is
+  // a CustomOptimizer.
+  bool groups = false;
+  bool custom = false;
+
+  Mode mode = Mode::kSync;
+  std::optional<int> staleness;
+  // For kLocal. With no momentum, the outer optimizer is the default one.
+  int local_steps = 3;
+  double outer_momentum = 0;
+  Wire wire = Wire::kFp32;
+  // Instead of Worker::Run.
+  bool own_loop = false;
+  // If set, an iterator job in which each rank has this many batches.
+  std::vector<int> shares;
 };
 
 struct Trained {
@@ -27,6 +48,8 @@ struct Trained {
   std::string sha256;
   JobStats stats;
   int64_t own_batches = 0;
+  std::vector<std::vector<float>> averages;
+  int workers = 1;
 };
 
 // Runs on each worker's thread before the join. It may choose the device; name_rows is set for it.
@@ -42,7 +65,6 @@ std::vector<Trained> Train(const ToyJob& job, const Settings& settings, int work
 // With two batches that are not finite, and an update of four without weight.
 ToyJob AwkwardJob(int scale, bool row_transport = true);
 
-// The reference is in double precision, and shares no arithmetic with the library.
 void CheckAgainstSerialReference(const Trained& trained, const ToyJob& job,
                                  const Settings& settings);
 

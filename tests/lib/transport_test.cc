@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <numeric>
+#include <tuple>
 
 #include "peertrain/v1/peer.pb.h"
 #include "support/test.h"
@@ -70,6 +71,40 @@ TEST_CASE("A frame decodes wherever the network cuts it, but not when it is cut 
     CHECK_FALSE(DecodeInTwoParts(std::string_view(bytes).substr(0, cut), cut / 2).ok());
   }
   CHECK_FALSE(DecodeInTwoParts(bytes + "x", 3).ok());
+}
+
+template <typename Kind>
+Kind AfterTheWire(const Kind& message) {
+  const std::string bytes = EncodeFrameHead({.parcels = {{message}}});
+  return std::get<Kind>(Unwrap(DecodeInTwoParts(bytes, 0)).parcels.at(0).body);
+}
+
+TEST_CASE("Every field of a message crosses the wire") {
+  const Pull pull = AfterTheWire(Pull{Feed::kRead, 2, 3, 4, true, {{5, {6, 7}}}});
+  CHECK((std::tuple(pull.feed, pull.serial, pull.version, pull.pause, pull.averages) ==
+         std::tuple(Feed::kRead, 2, 3, 4, true)));
+  CHECK(pull.pieces.at(0).chunk == 5);
+  CHECK(pull.pieces.at(0).rows == std::vector<uint32_t>{6, 7});
+
+  const Values values = AfterTheWire(Values{Feed::kRows, 2, 3, 4, 5});
+  CHECK((std::tuple(values.feed, values.serial, values.version, values.first_piece,
+                    values.pieces) == std::tuple(Feed::kRows, 2, 3, 4, 5)));
+
+  const Seal seal = AfterTheWire(Seal{1, 2, 3, 4.5, 5.5, false, {0.5f, 1}, 7, 6});
+  CHECK((std::tuple(seal.batch, seal.version, seal.pieces, seal.weight, seal.loss, seal.finite,
+                    seal.batches, seal.skipped) == std::tuple(1, 2, 3, 4.5, 5.5, false, 7, 6)));
+  CHECK(seal.clip == std::vector<float>{0.5f, 1});
+
+  const Rest rest = AfterTheWire(Rest{1, int64_t{1} << 40});
+  CHECK(rest.pause == 1);
+  CHECK(rest.next_batch == int64_t{1} << 40);
+
+  SquareSum squares;
+  squares.bins[0] = 1;
+  squares.bins[200] = uint64_t{1} << 60;
+  const Norm norm = AfterTheWire(Norm{9, std::make_shared<SquareSum>(squares)});
+  CHECK(norm.version == 9);
+  CHECK((norm.squares->bins == squares.bins));
 }
 
 TEST_CASE("An arena opens only with its token, and lends only blocks in use") {
