@@ -172,6 +172,21 @@ TEST_CASE("async counts what it drops, and warns once when it uses under half") 
   }
 }
 
+TEST_CASE("In every mode, a run of non-finite batches ends the job, also for who has no data") {
+  const Mode mode = GENERATE(Mode::kSync, Mode::kStale, Mode::kAsync, Mode::kLocal);
+  RunChecked(3, {.mode = mode, .max_nonfinite_run = 5}, [](Worker& worker, Checks& check) {
+    for (int done = 0; worker.rank() == 1 && done < 10 && !worker.done(); ++done) {
+      absl::StatusOr<Batch> batch = worker.BeginBatch();
+      if (batch.ok()) RETURN_IF_ERROR(batch->End({.loss = std::nan("")}));
+    }
+    // It may hear of another's verdict before it reaches its own.
+    const absl::Status status = worker.Finish();
+    check.Error(status, absl::IsAborted(status) ? status.code() : absl::StatusCode::kOutOfRange,
+                {"5 batches in a row"});
+    return absl::OkStatus();
+  });
+}
+
 TEST_CASE("int8 feeds its errors back, so what is applied follows what was pushed") {
   // Beside a 1, a byte cannot tell 0.001 from 0.
   constexpr int kBatches = 200;
