@@ -69,7 +69,7 @@ def measure_memory() -> None:
         peak = max(each["peak_bytes"] for each in workers)
         sizes = (worst["early_bytes"], worst["end_bytes"], peak)
         rows.append([f"`{mode}`", *(f"{size / 1e6:.1f}" for size in sizes)])
-    print_table(["RSS, MB", "after a tenth", "at the end", "any worker's peak"], rows)
+    print_table(["RSS, MB", "after a tenth", "in its last batch", "any worker's peak"], rows)
 
 
 def measure_mode_scores(reference: Job, cores: list[int]) -> None:

@@ -60,12 +60,14 @@ absl::Status Run(const Settings& settings) {
 
   RETURN_IF_ERROR(worker.Barrier());
   const double start = Now();
+  const int64_t rounds = options.batches / workers;
   double early_bytes = 0;
+  double end_bytes = 0;
   while (worker.next_batch()) {
     ASSIGN_OR_RETURN(Batch batch, worker.BeginBatch());
-    if (batch.index() / workers == options.batches / workers / 10) {
-      early_bytes = ResidentBytes("VmRSS:");
-    }
+    const int64_t round = batch.index() / workers;
+    if (round == rounds / 10) early_bytes = ResidentBytes("VmRSS:");
+    if (round == rounds - 1) end_bytes = ResidentBytes("VmRSS:");
     const auto end = std::chrono::steady_clock::now() +
                      std::chrono::duration<double>(SecondsOf(batch.index(), workers, settings));
     const TensorView<float> gradient = batch.Gradient(tensor);
@@ -77,7 +79,7 @@ absl::Status Run(const Settings& settings) {
   Report({{"batches_per_second", static_cast<double>(pause.stats().batches) / (Now() - start)},
           {"share_used", pause.stats().share_used()},
           {"early_bytes", early_bytes},
-          {"end_bytes", ResidentBytes("VmRSS:")},
+          {"end_bytes", end_bytes},
           {"peak_bytes", ResidentBytes("VmHWM:")}});
   return worker.Finish();
 }

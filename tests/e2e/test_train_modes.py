@@ -30,6 +30,7 @@ def versions_by_batch(stdout):
 def test_two_workers_learn_and_report(job, mode, wire, staleness, local_steps):
     stdout = succeeded(job.try_train(*LEARN, "--mode", mode, "--wire", wire)).stdout
     assert re.search(rf"Mode +{mode}.*; {wire} on the wire", stdout)
+    assert ("by 1.41" in stdout) == (mode == "sync")
     summary = job.summary()
     assert summary["best_score"] > 0.8
     assert (summary["staleness"], summary["local_steps"]) == (staleness, local_steps)
@@ -40,12 +41,16 @@ def test_two_workers_learn_and_report(job, mode, wire, staleness, local_steps):
         assert report["grads_dropped"] == 0 or mode == "async"
 
 
-@pytest.mark.parametrize("staleness", [0, 3])
-def test_stale_values_are_within_the_bound(job, staleness):
-    flags = ("-w", 2, "-VV", "--mode", "stale", "--staleness", staleness)
+def test_stale_with_no_staleness_is_sync(job):
+    stale = job.train("-w", 2, "--mode", "stale", "--staleness", 0)
+    assert stale["params_sha256"] == job.train("-w", 2)["params_sha256"]
+
+
+def test_stale_values_are_within_the_bound(job):
+    flags = ("-w", 2, "-VV", "--mode", "stale", "--staleness", 1)
     versions = versions_by_batch(succeeded(job.try_train(*flags)).stdout)
     assert sorted(versions) == list(range(24))
-    assert all(0 <= batch // 2 - version <= staleness for batch, version in versions.items())
+    assert all(0 <= batch // 2 - version <= 1 for batch, version in versions.items())
 
 
 def test_local_updates_after_its_steps(job):
@@ -100,6 +105,8 @@ def test_bf16_gives_one_model_for_any_number_of_workers(job):
         ("--mode stale --local-steps 4", ["--local-steps", "--mode stale"]),
         ("--mode async --local-steps 4 -w 2", ["--local-steps", "--mode async"]),
         ("--mode local --batches-per-update 2", ["--batches-per-update", "--mode local"]),
+        ("--mode local --no-scale-lr", ["--no-scale-lr", "--mode local"]),
+        ("--mode stale --no-scale-lr", ["--no-scale-lr", "--mode stale"]),
         ("--mode hogwild", ["hogwild", "sync, stale, async or local"]),
         ("--wire fp16", ["fp16", "fp32, bf16 or int8"]),
         ("--mode stale --staleness -1", ["--staleness", "from 0 to"]),

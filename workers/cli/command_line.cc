@@ -94,7 +94,7 @@ CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
       ->check(Count(kMaxBatchesPerUpdate));
   AddModeFlags(*train, options.exchange, flags);
   train->add_flag_callback(
-      "--no-scale-lr", [&options] { options.scale_learn_rate = false; },
+      "--no-scale-lr", [&options] { options.exchange.no_scale_lr = true; },
       "Do not multiply Adam's rate by the square root of K");
   AddPath(*train, "--tokenizer", "DIR", options.tokenizer,
           "Take the tokenizer's rules from this spaCy pipeline");

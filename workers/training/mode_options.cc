@@ -29,6 +29,9 @@ absl::Status ModeOptions::Check() const {
   if (batches_per_update && mode == Mode::kLocal) {
     return unused("--batches-per-update", "an update takes --local-steps batches from each worker");
   }
+  if (no_scale_lr && !StepsOnFreshMean()) {
+    return unused("--no-scale-lr", "the rate is scaled only in sync, and with --staleness 0");
+  }
   return absl::OkStatus();
 }
 
@@ -40,6 +43,10 @@ std::optional<int> ModeOptions::StalenessInUse() const {
 std::optional<int> ModeOptions::LocalStepsInUse() const {
   if (mode != Mode::kLocal) return std::nullopt;
   return local_steps.value_or(kDefaultLocalSteps);
+}
+
+bool ModeOptions::StepsOnFreshMean() const {
+  return mode != Mode::kLocal && StalenessInUse().value_or(0) == 0;
 }
 
 std::string ModeOptions::Describe() const {

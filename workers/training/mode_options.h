@@ -22,6 +22,7 @@ struct ModeOptions {
   std::optional<int> staleness;
   std::optional<int> local_steps;
   Wire wire = Wire::kFp32;
+  bool no_scale_lr = false;
 
   // Refuses a flag that the mode has no use for.
   absl::Status Check() const;
@@ -29,6 +30,9 @@ struct ModeOptions {
   // With the defaults; unset in a mode that has none.
   std::optional<int> StalenessInUse() const;
   std::optional<int> LocalStepsInUse() const;
+
+  // Whether each optimizer step takes the mean of K gradients of the very values that it steps.
+  bool StepsOnFreshMean() const;
 
   // Such as "stale, on values up to 2 updates old; bf16 on the wire".
   std::string Describe() const;

@@ -24,9 +24,10 @@ constexpr double kMaxRateScale = 4;
 // Workers read their corpora before they join, and some may be much slower at it.
 constexpr std::chrono::minutes kJoinTimeout(10);
 
-// The mean of K gradients is √K times less noisy, so Adam can take steps that much longer.
-double RateScale(const TrainOptions& options, const OptimizerConfig& optimizer, int quorum) {
-  if (!options.scale_learn_rate || !optimizer.adam) return 1;
+// The mean of K gradients is √K times less noisy, so Adam can take steps that much longer. Stale
+// gradients score worse with longer steps, and a local step sees only one batch.
+double RateScale(const ModeOptions& exchange, const OptimizerConfig& optimizer, int quorum) {
+  if (exchange.no_scale_lr || !exchange.StepsOnFreshMean() || !optimizer.adam) return 1;
   return std::min(std::sqrt(quorum), kMaxRateScale);
 }
 
@@ -212,7 +213,7 @@ absl::Status Train(const TrainOptions& options) {
     ASSIGN_OR_RETURN(output, OutputFolder::Open(options.output));
   }
 
-  const double rate_scale = RateScale(options, training.optimizer, quorum);
+  const double rate_scale = RateScale(exchange, training.optimizer, quorum);
   std::string library_warning;
   JobOptions job{.batches = plan.batches().value_or(kUnlimitedBatches),
                  .batches_per_update = exchange.batches_per_update.value_or(0),

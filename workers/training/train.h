@@ -19,7 +19,6 @@ struct TrainOptions {
   // A pipeline whose tokenizer rules to use, or empty.
   std::string tokenizer;
   ModeOptions exchange;
-  bool scale_learn_rate = true;
   // The most words in one pass, or 0 for the device's default.
   int micro_batch = 0;
   ComputeOptions compute;
