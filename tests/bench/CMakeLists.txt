@@ -14,7 +14,8 @@ find_package(Gloo QUIET)
 if(Gloo_FOUND)
   find_package(Threads REQUIRED)
   add_executable(gloo_bench gloo_main.cc)
-  # Its sums are templates. This gives them the vectors that peertrain chooses at run time.
-  target_compile_options(gloo_bench PRIVATE -march=native)
+  # Its sums are templates. This gives them the vectors that peertrain chooses at run time. With
+  # -include, the lint does without its precompiled header, which is for another CPU.
+  target_compile_options(gloo_bench PRIVATE -march=native "SHELL:-include gloo/config.h")
   target_link_libraries(gloo_bench PRIVATE gloo Threads::Threads)
 endif()
