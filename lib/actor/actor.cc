@@ -71,6 +71,8 @@ absl::Status Actor::Prefetch(const RowNames& names) {
   ASSIGN_OR_RETURN(RowSets rows, AscendingRows(model_, names));
   // An iterator job may meet first, and then must ask for them again.
   prefetched_ = layout_.iterator ? rows : RowSets();
+  prefetched_tables_.clear();
+  for (const auto& [table, named] : names.rows()) prefetched_tables_.insert(table);
   Prepare(Task::kBatch, std::move(rows));
   return absl::OkStatus();
 }
@@ -86,6 +88,7 @@ absl::StatusOr<Batch> Actor::BeginBatch(const RowNames& names) {
   state_ = State::kInBatch;
   open_batch_ = std::exchange(next_batch_, next_batch_ + layout_.workers);
   prefetched_.reset();
+  open_tables_ = std::exchange(prefetched_tables_, {});
   Prepare(NextTask(), {});
 
   const Progress own = exchange_.Access([&](Participant& participant) {
@@ -163,14 +166,16 @@ void Actor::WarnOfDrops(const JobStats& stats) {
                              "the mode stale, which drops none"));
 }
 
-absl::Status Actor::EndPause() {
+absl::Status Actor::EndPause(Vote vote) {
   RETURN_IF_ERROR(std::exchange(misuse_, {}));
   RETURN_IF_ERROR(AwaitDevice());
   // Also the barrier that keeps every owner at this version until all have pulled it.
-  const auto votes = collectives_->Gather("the end of a pause", stop_ ? "stop" : "");
+  const auto ballot = [](Vote cast) { return std::string(1, static_cast<char>(cast)); };
+  const auto votes = collectives_->Gather("the end of a pause", ballot(stop_ ? Vote::kStop : vote));
   RETURN_IF_ERROR(EndJobOn(collectives_->failure()));
   RETURN_IF_ERROR(votes.status());
-  if (at_last_pause() || std::find(votes->begin(), votes->end(), "stop") != votes->end()) {
+  const auto count = [&](Vote cast) { return std::ranges::count(*votes, ballot(cast)); };
+  if (at_last_pause() || count(Vote::kStop) > 0 || count(Vote::kFinish) == layout_.workers) {
     for (int index = 0; index < model_.params().size(); ++index) {
       if (!model_.params()[index].options.sparse) HostValues({index});
     }
@@ -191,10 +196,17 @@ void Actor::Resume() {
 }
 
 absl::Status Actor::Finish() {
-  if (done()) return outcome_;
-  if (state_ != State::kInPause) RETURN_IF_ERROR(BeginPause().status());
-  Stop();
-  return EndPause();
+  // An indexed job cannot go on without this worker's batches.
+  const Vote vote = layout_.iterator ? Vote::kFinish : Vote::kStop;
+  if (state_ == State::kInPause) RETURN_IF_ERROR(EndPause(vote));
+  while (!done()) {
+    RETURN_IF_ERROR(BeginPause().status());
+    // The caller has no handle to this pause, and so cannot mend its end.
+    if (const absl::Status ended = EndPause(vote); !ended.ok()) {
+      return Conclude(absl::AbortedError(absl::StrCat("in Finish, ", ended.message())));
+    }
+  }
+  return outcome_;
 }
 
 absl::Status Actor::Conclude(absl::Status outcome) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -47,9 +48,10 @@ class Actor {
   void NoteMisuse(const absl::Status& status) { misuse_.Update(status); }
   // Of the open batch. It takes no lock: only the user's thread changes them.
   std::span<const uint32_t> RowsOf(Param table) const { return pusher_->RowsOf(table.index); }
+  bool WasNamed(Param table) const { return open_tables_.contains(table.index); }
   absl::Status EndBatch(BatchResult result);
   void Stop() { stop_ = true; }
-  absl::Status EndPause();
+  absl::Status EndPause() { return EndPause(Vote::kGoOn); }
 
   // Calls run(collectives, call) as Worker's collective calls are to be run.
   using Collective = std::function<absl::Status(Collectives&, const std::string& call)>;
@@ -65,7 +67,7 @@ class Actor {
   bool succeeded() const { return done() && outcome_.ok(); }
 
   const Model& model() const { return model_; }
-  const WorkerDevice& worker_device() const { return options_.device; }
+  const JobOptions& options() const { return options_; }
   const JobLayout& layout() const { return layout_; }
   // Of the node that peers talk to.
   const ShardPlan& plan() const { return *plan_; }
@@ -79,6 +81,8 @@ class Actor {
 
  private:
   enum class State { kBetweenTasks, kInBatch, kInPause, kDone };
+  // A pause ends the job when one worker says kStop, or all say kFinish.
+  enum class Vote : char { kGoOn, kFinish, kStop };
   struct Progress {
     int64_t version = 0;
     JobStats stats;
@@ -95,6 +99,7 @@ class Actor {
   Task NextTask() const;
   void Prepare(Task task, RowSets rows);
   absl::Status Begin();
+  absl::Status EndPause(Vote vote);
   // After a pause or barrier.
   void Resume();
   bool at_last_pause() const { return !layout_.iterator && agenda_.last_pause(); }
@@ -126,6 +131,9 @@ class Actor {
   int64_t open_batch_ = -1;
   const Pusher* pusher_ = nullptr;
   std::optional<RowSets> prefetched_;
+  // The tables named for the next batch and for the open one, with or without rows.
+  std::set<int> prefetched_tables_;
+  std::set<int> open_tables_;
   // Counts them from 1, without barriers.
   int64_t pauses_ = 0;
   JobStats pause_stats_;

@@ -77,13 +77,15 @@ absl::Status Actor::Connect(const UpdateRule& rule, const Placement& placement) 
                    coordinator_->Join(application, options_.join_timeout));
   layout_.job = membership.job;
   layout_.epoch = membership.epoch;
-  collectives_.emplace(*coordinator_, layout_.rank, options_.timeout);
+  collectives_.emplace(*coordinator_, layout_.rank, layout_.workers, options_.timeout);
 
   const ParticipantSpec spec(layout_, model_.params(), rule, OuterRule(options_));
   RETURN_IF_ERROR(ReserveMemory(*device_, options_.device.name(), spec));
   auto participant = std::make_unique<Participant>(spec, *device_);
   RETURN_IF_ERROR(Initialize(participant->shared()));
   RETURN_IF_ERROR(StatusOfDevice(*device_));
+  // A peer that is still reading its values must not be taken for one that cannot be reached.
+  RETURN_IF_ERROR(collectives_->Gather("the end of Join", "").status());
 
   plan_ = &participant->shared().plan();
   has_averages_ = rule.average_decay().has_value();

@@ -31,7 +31,20 @@ class Call {
   std::span<const uint32_t> Rows() const { return actor_->RowsOf({tensor_}); }
   // Of the views.
   int64_t rows() const { return spec_->options.sparse ? std::ssize(Rows()) : spec_->rows(); }
-  absl::Status CheckBuffer(size_t size) const { return CheckSize(name_, *spec_, rows(), size); }
+  // Such a table's view looks whole, but all of it would be out of date or thrown away.
+  absl::Status CheckNamed() const {
+    const ParamOptions& options = spec_->options;
+    if (!options.row_transport || options.sparse || options.frozen || actor_->WasNamed({tensor_})) {
+      return absl::OkStatus();
+    }
+    return BadInput(name_, " was called for ", spec_->key.ToString(),
+                    ", which has row_transport, but the batch did not name it; give its rows, even "
+                    "if there are none, to Prefetch, BeginBatch or name_rows");
+  }
+  absl::Status CheckBuffer(size_t size) const {
+    RETURN_IF_ERROR(CheckNamed());
+    return CheckSize(name_, *spec_, rows(), size);
+  }
 
   TensorView<const float> Values() const {
     return {OnNode([&](Node& node) { return node.ValuesOf(tensor_); }), rows(), spec_->cols()};
@@ -77,12 +90,14 @@ absl::StatusOr<int64_t> Batch::version(Param param) const {
 
 TensorView<const float> Batch::Pull(Param param) {
   const absl::StatusOr<Call> call = Call::Check(*actor_, index_, "Pull", param);
-  if (call.ok()) return call->Values();
-  return OrEmpty<TensorView<const float>>(*actor_, index_, call.status());
+  if (!call.ok()) return OrEmpty<TensorView<const float>>(*actor_, index_, call.status());
+  actor_->NoteMisuse(call->CheckNamed());
+  return call->Values();
 }
 
 TensorView<float> Batch::Gradient(Param param) {
   const absl::StatusOr<Call> call = Call::Check(*actor_, index_, "Gradient", param);
+  if (call.ok()) actor_->NoteMisuse(call->CheckNamed());
   return OrEmpty<TensorView<float>>(*actor_, index_, call.ok() ? call->Gradient() : call.status());
 }
 

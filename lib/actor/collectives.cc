@@ -9,6 +9,9 @@
 namespace peertrain {
 namespace {
 
+// Of the coordinator's reply, which holds every worker's message. gRPC is set to take twice that.
+constexpr size_t kReplyBytes = 128 << 20;
+
 std::string AsText(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
@@ -17,8 +20,32 @@ bool IsOfPause(const std::string& call) { return call.ends_with(" a pause"); }
 
 }  // namespace
 
+Collectives::Collectives(CoordinatorLink& link, int rank, int workers,
+                         std::chrono::milliseconds timeout)
+    : link_(link),
+      rank_(rank),
+      share_bytes_(std::min(kSliceBytes, kReplyBytes / workers)),
+      timeout_(timeout) {}
+
 absl::StatusOr<std::vector<std::string>> Collectives::Gather(const std::string& call,
-                                                             const std::string& bytes) {
+                                                             std::string_view bytes) {
+  std::vector<std::string> gathered;
+  // A full slice from anybody means that another round follows.
+  for (bool more = true; std::exchange(more, false);) {
+    const std::string slice(bytes.substr(0, share_bytes_));
+    bytes.remove_prefix(slice.size());
+    ASSIGN_OR_RETURN(const auto all, GatherOnce(call, slice));
+    gathered.resize(all.size());
+    for (size_t rank = 0; rank < all.size(); ++rank) {
+      gathered[rank] += all[rank];
+      more |= all[rank].size() == share_bytes_;
+    }
+  }
+  return gathered;
+}
+
+absl::StatusOr<std::vector<std::string>> Collectives::GatherOnce(const std::string& call,
+                                                                 const std::string& bytes) {
   // The call's length comes first, since a key in it may hold any byte.
   const std::string head = absl::StrCat(call.size(), " ", call);
   absl::StatusOr<std::vector<std::string>> all = link_.Gather(head + bytes, timeout_);
@@ -46,8 +73,8 @@ absl::StatusOr<std::vector<std::string>> Collectives::Gather(const std::string& 
 absl::Status Collectives::Sum(const std::string& call, std::span<double> values) {
   do {
     const std::span<double> slice =
-        values.first(std::min(values.size(), kSliceBytes / sizeof(double)));
-    ASSIGN_OR_RETURN(const auto all, Gather(call, AsText(std::as_bytes(slice))));
+        values.first(std::min(values.size(), share_bytes_ / sizeof(double)));
+    ASSIGN_OR_RETURN(const auto all, GatherOnce(call, AsText(std::as_bytes(slice))));
     std::fill(slice.begin(), slice.end(), 0);
     for (const std::string& bytes : all) {
       for (size_t i = 0; i < std::min(slice.size(), bytes.size() / sizeof(double)); ++i) {
@@ -64,7 +91,7 @@ absl::Status Collectives::Sum(const std::string& call, std::span<double> values)
 absl::Status Collectives::Broadcast(const std::string& call, std::span<std::byte> bytes, int root) {
   do {
     const std::span<std::byte> slice = bytes.first(std::min(bytes.size(), kSliceBytes));
-    ASSIGN_OR_RETURN(const auto all, Gather(call, rank_ == root ? AsText(slice) : ""));
+    ASSIGN_OR_RETURN(const auto all, GatherOnce(call, rank_ == root ? AsText(slice) : ""));
     all[root].copy(reinterpret_cast<char*>(slice.data()), slice.size());
     bytes = bytes.subspan(slice.size());
   } while (!bytes.empty());

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -12,17 +13,16 @@
 namespace peertrain {
 
 // Calls that all workers make together, through the coordinator. Each has a name, `call`, such as
-// "Sum of 3 values"; if the workers' names differ, all of them get InvalidArgument with both.
+// "Sum of 3 values"; if the workers' names differ, all of them get InvalidArgument with both, or
+// Aborted if only some of them are in a pause.
 class Collectives {
  public:
   // The most that one message to the coordinator carries.
   static constexpr size_t kSliceBytes = 4 << 20;
 
-  Collectives(CoordinatorLink& link, int rank, std::chrono::milliseconds timeout)
-      : link_(link), rank_(rank), timeout_(timeout) {}
+  Collectives(CoordinatorLink& link, int rank, int workers, std::chrono::milliseconds timeout);
 
-  absl::StatusOr<std::vector<std::string>> Gather(const std::string& call,
-                                                  const std::string& bytes);
+  absl::StatusOr<std::vector<std::string>> Gather(const std::string& call, std::string_view bytes);
   absl::Status Sum(const std::string& call, std::span<double> values);
   absl::Status Broadcast(const std::string& call, std::span<std::byte> bytes, int root);
   // Gives every worker the lowest rank's error, if any has one.
@@ -32,8 +32,14 @@ class Collectives {
   const absl::Status& failure() const { return failure_; }
 
  private:
+  // One round of the coordinator's.
+  absl::StatusOr<std::vector<std::string>> GatherOnce(const std::string& call,
+                                                      const std::string& bytes);
+
   CoordinatorLink& link_;
   const int rank_;
+  // What each worker may put into a round to which all contribute.
+  const size_t share_bytes_;
   const std::chrono::milliseconds timeout_;
   absl::Status failure_;
 };

@@ -75,8 +75,8 @@ void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
   do {
     if (std::vector<Message> outgoing = node.TakeOutgoing(); !outgoing.empty()) {
       for (const Message& message : outgoing) {
-        if (const Payload* payload = PayloadOf(message.body))
-          payload_bytes_sent_ += payload->bytes();
+        const Payload* payload = PayloadOf(message.body);
+        if (payload != nullptr) payload_bytes_sent_ += payload->bytes();
       }
       Transport* transport = transport_.get();
       lock.unlock();
@@ -134,13 +134,14 @@ absl::Status Exchange::Await(Condition done, std::string (*awaited)(Participant&
   awaited_ = done;
   if (!over()) Spin(lock);
   // A worker whose data has run out may wait for as long as the others' lasts.
-  const JobStats& stats = participant_->shared().owner().stats();
+  const Owner& owner = participant_->shared().owner();
   absl::Status waited;
   int64_t batches_before = 0;
   do {
-    batches_before = stats.batches;
+    batches_before = owner.batches_counted();
     waited = Wait(lock, timeout_, over, [&] { return awaited(*participant_); });
-  } while (absl::IsDeadlineExceeded(waited) && failure_.ok() && stats.batches > batches_before);
+  } while (absl::IsDeadlineExceeded(waited) && failure_.ok() &&
+           owner.batches_counted() > batches_before);
   awaited_ = nullptr;
   RETURN_IF_ERROR(participant_->halted());
   return waited;

@@ -64,7 +64,8 @@ absl::Status CheckRanges(const JobOptions& options, const Placement& placement) 
   // Beyond these, a number is taken for a typing mistake.
   constexpr int kMostStaleness = 1 << 16;
   constexpr int kMostLocalSteps = 1 << 18;
-  RETURN_IF_ERROR(CheckRange("JobOptions::batches", options.batches, 0, kUnlimitedBatches));
+  RETURN_IF_ERROR(
+      CheckRange("JobOptions::batches", options.batches.value_or(1), 1, kUnlimitedBatches));
   RETURN_IF_ERROR(CheckRange("JobOptions::batches_per_update", options.batches_per_update, 0));
   RETURN_IF_ERROR(CheckRange("JobOptions::mode", static_cast<int>(options.mode), 0,
                              static_cast<int>(Mode::kLocal)));
@@ -110,14 +111,15 @@ absl::Status CheckContradictions(const JobOptions& options, int workers) {
   if (options.credit > 0 && mode == Mode::kAsync) {
     return unused("credit", options.credit, "there an owner holds one batch from each worker");
   }
-  if (options.batches > 0) return absl::OkStatus();
+  if (options.batches) return absl::OkStatus();
   if (options.pause_every > 0) {
-    return BadInput("JobOptions::pause_every is ", options.pause_every,
-                    ", but batches is 0; an iterator job pauses when its workers call BeginPause");
+    return BadInput(
+        "JobOptions::pause_every is ", options.pause_every,
+        ", but batches is unset; an iterator job pauses when its workers call BeginPause");
   }
   if (quorum > 0 && quorum != workers && mode != Mode::kAsync) {
     return BadInput("JobOptions::batches_per_update is ", quorum,
-                    ", but batches is 0; an iterator job in ", NameOf(mode),
+                    ", but batches is unset; an iterator job in ", NameOf(mode),
                     " takes one batch from each of its ", workers, " workers");
   }
   return absl::OkStatus();
@@ -165,17 +167,18 @@ absl::StatusOr<JobLayout> LayOutJob(const JobOptions& options, const Placement& 
   JobLayout layout{
       .rank = placement.rank,
       .workers = placement.workers,
-      .batches = options.batches > 0 ? options.batches : kUnlimitedBatches,
+      .batches = options.batches.value_or(kUnlimitedBatches),
       .quorum = options.batches_per_update > 0 ? options.batches_per_update : placement.workers,
       .credit = options.credit > 0 ? options.credit : placement.workers,
       .pause_every = options.pause_every,
       .max_nonfinite_run = options.max_nonfinite_run,
-      .iterator = options.batches == 0,
+      .iterator = !options.batches,
       .mode = options.mode,
       .wire = options.wire};
   if (layout.steps_early()) layout.staleness = options.staleness.value_or(kDefaultStaleness);
-  if (layout.mode == Mode::kLocal)
+  if (layout.mode == Mode::kLocal) {
     layout.quorum *= options.local_steps.value_or(kDefaultLocalSteps);
+  }
   return layout;
 }
 
@@ -218,7 +221,7 @@ std::map<std::string, std::string> JobFacts(const Model& model, const UpdateRule
                      " at position ", position++);
   }
   facts["the optimizer"] = rule.Describe();
-  facts["the job's batches"] = absl::StrCat(options.batches);
+  facts["the job's batches"] = options.batches ? absl::StrCat(*options.batches) : "unset";
   facts["the job's mode"] = NameOf(layout.mode);
   if (layout.mode == Mode::kLocal) {
     facts["the job's local_steps"] = absl::StrCat(layout.quorum / layout.workers);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "base/status.h"
 
@@ -59,6 +60,14 @@ absl::Status CheckSize(const char* call, const ParamSpec& param, int64_t rows, s
   if (given == rows * param.cols()) return absl::OkStatus();
   return BadInput(call, " was given ", given, " values for parameter ", param.key.ToString(),
                   ", but needs ", rows * param.cols(), " (", rows, " by ", param.cols(), ")");
+}
+
+absl::Status CheckNewValues(const ParamSpec& param, std::span<const float> values) {
+  RETURN_IF_ERROR(CheckSize("Set", param, param.rows(), values.size()));
+  const auto nan = std::ranges::find_if(values, [](float x) { return std::isnan(x); });
+  if (nan == values.end()) return absl::OkStatus();
+  return BadInput("Set was given NaN at offset ", nan - values.begin(), " of parameter ",
+                  param.key.ToString());
 }
 
 }  // namespace peertrain

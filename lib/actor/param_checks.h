@@ -28,5 +28,7 @@ absl::StatusOr<RowSets> AscendingRows(const Model& model, const RowNames& names)
 
 // `call` was given a buffer of `given` floats for some rows of the parameter.
 absl::Status CheckSize(const char* call, const ParamSpec& param, int64_t rows, size_t given);
+// `values` are to replace the whole parameter.
+absl::Status CheckNewValues(const ParamSpec& param, std::span<const float> values);
 
 }  // namespace peertrain

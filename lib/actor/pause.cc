@@ -123,9 +123,8 @@ absl::Status Pause::Set(Param param, std::span<const float> values, int root) {
   ASSIGN_OR_RETURN(const ParamSpec* spec, CheckCall(*actor_, number_, "Set", param));
   RETURN_IF_ERROR(CheckRoot(root, actor_->layout().workers));
   // Only the root knows whether its values fit, and all must refuse them alike.
-  const absl::Status fits = root == actor_->layout().rank
-                                ? CheckSize("Set", *spec, spec->rows(), values.size())
-                                : absl::OkStatus();
+  const absl::Status fits =
+      root == actor_->layout().rank ? CheckNewValues(*spec, values) : absl::OkStatus();
   RETURN_IF_ERROR(actor_->Together(
       absl::StrCat("Set of ", spec->key.ToString(), " from rank ", root),
       [&](Collectives& all, const std::string& call) { return all.Agree(call, fits); }));

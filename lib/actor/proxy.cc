@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string>
 
+#include "actor/param_checks.h"
 #include "base/status.h"
 
 namespace peertrain {
@@ -12,12 +13,6 @@ namespace {
 template <typename... Parts>
 absl::Status OutOfTurn(const Parts&... parts) {
   return absl::FailedPreconditionError(absl::StrCat(parts...));
-}
-
-absl::Status CheckSize(const ParamSpec& spec, const char* what, int64_t size) {
-  if (size == spec.size()) return absl::OkStatus();
-  return BadInput(spec.key.ToString(), " has ", spec.size(), " values, but was given ", what,
-                  " of ", size);
 }
 
 // Applies every worker's `unsent`, and stops the job if all are finishing.
@@ -61,7 +56,7 @@ absl::StatusOr<TensorView<const float>> PeerProxy::Get(const Key& key,
   const ParamSpec& spec = worker_.model().params()[param.index];
   const auto copy = unsent_.find(param.index);
   if (copy == unsent_.end()) {
-    RETURN_IF_ERROR(Hold(param, version));
+    RETURN_IF_ERROR(Hold(key, version));
     return batch_->Pull(param);
   }
   if (worker_.device().is_gpu() || spec.options.sparse) {
@@ -69,7 +64,7 @@ absl::StatusOr<TensorView<const float>> PeerProxy::Get(const Key& key,
                      spec.options.sparse ? "of a sparse table" : "on a GPU",
                      " Get cannot return that copy: call SendOwned first");
   }
-  RETURN_IF_ERROR(version ? CheckVersion(key, *version) : OpenBatch(key));
+  RETURN_IF_ERROR(Hold(key, version));
   return TensorView<const float>(copy->second.data(), spec.rows(), spec.cols());
 }
 
@@ -87,7 +82,7 @@ absl::Status PeerProxy::CheckVersion(const Key& key, int64_t version) {
 
 absl::Status PeerProxy::SetGradient(const Key& key, std::span<const float> gradient,
                                     std::optional<int64_t> version) {
-  ASSIGN_OR_RETURN(const Param param, AdmitGradient(key, gradient.size(), version));
+  ASSIGN_OR_RETURN(const Param param, AdmitGradient("SetGradient", key, gradient.size(), version));
   RETURN_IF_ERROR(batch_->SetGradient(param, gradient));
   has_gradient_ = true;
   return absl::OkStatus();
@@ -95,7 +90,7 @@ absl::Status PeerProxy::SetGradient(const Key& key, std::span<const float> gradi
 
 absl::Status PeerProxy::AddGradient(const Key& key, std::span<const float> gradient,
                                     std::optional<int64_t> version) {
-  ASSIGN_OR_RETURN(const Param param, AdmitGradient(key, gradient.size(), version));
+  ASSIGN_OR_RETURN(const Param param, AdmitGradient("AddGradient", key, gradient.size(), version));
   RETURN_IF_ERROR(batch_->AddGradient(param, gradient));
   has_gradient_ = true;
   return absl::OkStatus();
@@ -119,7 +114,7 @@ absl::Status PeerProxy::EndBatch(BatchResult result) {
 
 absl::Status PeerProxy::Set(const Key& key, std::span<const float> values) {
   ASSIGN_OR_RETURN(const Param param, Find(key));
-  RETURN_IF_ERROR(CheckSize(worker_.model().params()[param.index], "a tensor", values.size()));
+  RETURN_IF_ERROR(CheckNewValues(worker_.model().params()[param.index], values));
   if (worker_.done()) return OutOfTurn("cannot set ", key.ToString(), ": the job has ended");
   // In place, since views of an earlier copy stay valid, and `values` may be one.
   std::vector<float>& copy = unsent_[param.index];
@@ -171,29 +166,25 @@ absl::Status PeerProxy::OpenBatch(const Key& key) {
   return batch.status();
 }
 
-absl::Status PeerProxy::Hold(Param param, std::optional<int64_t> version) {
-  const ParamSpec& spec = worker_.model().params()[param.index];
-  RETURN_IF_ERROR(version ? CheckVersion(spec.key, *version) : OpenBatch(spec.key));
-  // Such a table's view looks whole, but here all of it would be out of date or thrown away.
-  const ParamOptions& options = spec.options;
-  if (options.row_transport && !options.sparse && !options.frozen && batch_->Rows(param).empty()) {
-    return OutOfTurn(spec.key.ToString(), " has row_transport, but this batch has none of its ",
-                     "rows: name them with Worker::Prefetch before the batch opens");
-  }
-  return absl::OkStatus();
+absl::Status PeerProxy::Hold(const Key& key, std::optional<int64_t> version) {
+  return version ? CheckVersion(key, *version) : OpenBatch(key);
 }
 
-absl::StatusOr<Param> PeerProxy::AdmitGradient(const Key& key, int64_t size,
+absl::StatusOr<Param> PeerProxy::AdmitGradient(const char* call, const Key& key, size_t size,
                                                std::optional<int64_t> version) {
   ASSIGN_OR_RETURN(const Param param, Find(key));
   // A sparse table's size is known only to the batch, which checks it.
   const ParamSpec& spec = worker_.model().params()[param.index];
-  if (!spec.options.sparse) RETURN_IF_ERROR(CheckSize(spec, "a gradient", size));
-  RETURN_IF_ERROR(Hold(param, version));
+  if (!spec.options.sparse) RETURN_IF_ERROR(CheckSize(call, spec, spec.rows(), size));
+  RETURN_IF_ERROR(Hold(key, version));
   return param;
 }
 
 absl::Status PeerProxy::Send(bool finishing) {
+  if (const std::optional<int64_t> next = worker_.next_batch(); next && worker_.options().batches) {
+    return OutOfTurn(finishing ? "Finish" : "SendOwned", " was called when batch ", *next,
+                     " of an indexed job comes next");
+  }
   if (batch_) RETURN_IF_ERROR(EndBatch({.weight = has_gradient_ ? 1.0 : 0.0}));
   ASSIGN_OR_RETURN(Pause pause, worker_.BeginPause());
   absl::Status status = Settle(worker_, pause, unsent_, finishing);

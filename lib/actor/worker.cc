@@ -14,7 +14,7 @@ absl::Status CheckCallbacks(const Actor& actor, const Callbacks& callbacks) {
   RETURN_IF_ERROR(actor.CheckBetweenTasks("Run"));
   if (actor.layout().iterator) {
     return BadInput(
-        "Run needs an indexed job, but JobOptions::batches is 0; set it, or own the "
+        "Run needs an indexed job, but JobOptions::batches is unset; set it, or own the "
         "loop with BeginBatch");
   }
   if (!callbacks.compute) return BadInput("Callbacks::compute is not set");
@@ -129,7 +129,8 @@ absl::StatusOr<std::vector<int>> Worker::OwnersOf(Param param) const {
 }
 
 const Model& Worker::model() const { return actor_->model(); }
-const WorkerDevice& Worker::device() const { return actor_->worker_device(); }
+const JobOptions& Worker::options() const { return actor_->options(); }
+const WorkerDevice& Worker::device() const { return options().device; }
 int Worker::rank() const { return actor_->layout().rank; }
 int Worker::batches_per_update() const { return actor_->layout().quorum; }
 const std::vector<WorkerInfo>& Worker::workers() const { return actor_->workers(); }

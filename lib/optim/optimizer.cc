@@ -13,9 +13,13 @@ namespace {
 // `decay` maps the share of the batches after the warm-up that are done to a share of the peak.
 Schedule WarmupThen(const char* name, double peak, int64_t warmup, int64_t total,
                     double (*decay)(double)) {
-  return {absl::StrFormat("%s(%.15g, %d, %d)", name, peak, warmup, total), [=](int64_t batch) {
-            if (batch < warmup)
-              return peak * static_cast<double>(batch) / static_cast<double>(warmup);
+  const std::string description = absl::StrFormat("%s(%.15g, %d, %d)", name, peak, warmup, total);
+  if (warmup < 0 || total < std::max<int64_t>(1, warmup)) {
+    return {description + ", which needs 0 <= warmup <= total and total > 0,", nullptr};
+  }
+  return {description, [=](int64_t batch) {
+            const auto done = static_cast<double>(batch);
+            if (batch < warmup) return peak * done / static_cast<double>(warmup);
             if (batch >= total) return 0.0;
             return peak *
                    decay(static_cast<double>(batch - warmup) / static_cast<double>(total - warmup));

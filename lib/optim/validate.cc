@@ -1,5 +1,6 @@
 // What UpdateRule refuses.
 
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -57,7 +58,12 @@ absl::Status ValidateRule(int group, const Optimizer::Rule& rule, bool on_gpu) {
   const std::optional<SharedOptions> options = SharedOptionsOf(rule);
   if (!options) return ValidateCustom(group, std::get<CustomRule>(rule), on_gpu);
   const Ranges ranges(group);
-  RETURN_IF_ERROR(ranges.NotNegative("learn_rate", (*options->learn_rate)(0)));
+  const double first_rate = (*options->learn_rate)(0);
+  if (std::isnan(first_rate)) {
+    return BadInput(OwnerOfSettings(group), " learn_rate ", options->learn_rate->description(),
+                    " is not a number at batch 0");
+  }
+  RETURN_IF_ERROR(ranges.NotNegative("learn_rate", first_rate));
   RETURN_IF_ERROR(ranges.NotNegative("clip_norm", options->clip_norm));
   RETURN_IF_ERROR(ranges.NotNegative("l2", options->l2));
   RETURN_IF_ERROR(ranges.NotNegative("weight_decay", options->weight_decay));

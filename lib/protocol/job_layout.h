@@ -28,9 +28,9 @@ struct JobLayout {
   // 0 in kSync and kLocal.
   int staleness = 0;
   Wire wire = Wire::kFp32;
-  // How many of the job's batches a schedule moves on for each of these; more than 1 only in the
+  // How many of the job's batches each of these stands for in a message; more than 1 only in the
   // two halves of kLocal.
-  int schedule_stride = 1;
+  int batch_stride = 1;
 
   int WorkerOf(int64_t batch) const { return static_cast<int>(batch % workers); }
   // The version that the batch's update steps. In kAsync it only places the pauses.

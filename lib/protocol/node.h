@@ -67,6 +67,7 @@ class Node {
   const JobLayout& layout() const { return context_.layout; }
   const ShardPlan& plan() const { return context_.plan; }
   const Owner& owner() const { return owner_; }
+  Owner& owner() { return owner_; }
   Pusher& pusher() { return pusher_; }
   Reader& reader() { return reader_; }
   // The most floats that the owner ever held in copies of gradients.

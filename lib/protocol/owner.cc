@@ -91,7 +91,7 @@ void Owner::TakeInOrder() {
     }
     const std::optional<double> clip = MeanClip();
     if (!clip) return;
-    Update(layout.FirstBatch(version_), *clip);
+    Update(*clip);
     if (!halted_.ok()) return;
     summed_ = update_end;
     // In kSync the answer that a batch waits for says as much.
@@ -111,7 +111,7 @@ void Owner::TakeAsTheyCome(int sender) {
     Count(*std::move(batch), too_stale);
     stats_ = running_stats_;
     if (collected_ == layout.quorum) {
-      Update(update_start_, 1);
+      Update(1);
     } else {
       shard_.Fold();
     }
@@ -137,7 +137,7 @@ void Owner::Count(SealedBatch batch, bool too_stale) {
     stats_ = running_stats_;
     halted_ = absl::OutOfRangeError(
         absl::StrCat(nonfinite_run_, " batches in a row, up to batch ",
-                     seal.batch * context_.layout.schedule_stride,
+                     seal.batch * context_.layout.batch_stride,
                      ", had a non-finite loss or gradient; try a lower learning rate"));
   }
 }
@@ -171,8 +171,8 @@ std::optional<double> Owner::MeanClip() {
   return context_.rule.MeanClipFactor(norms_.extract(version_).mapped().squares.Total());
 }
 
-void Owner::Update(int64_t first_batch, double clip) {
-  halted_.Update(shard_.Step(first_batch * context_.layout.schedule_stride, clip));
+void Owner::Update(double clip) {
+  halted_.Update(shard_.Step(update_start_, clip));
   if (!halted_.ok()) return;
   collected_ = 0;
   update_start_ = running_stats_.batches;
@@ -190,7 +190,7 @@ void Owner::PauseIfAllRest() {
   }
   if (!is_async() && last_batch >= layout.FirstBatch(version_)) return;
   // What falls short of a quorum is not left behind.
-  if (collected_ > 0) Update(update_start_, 1);
+  if (collected_ > 0) Update(1);
   if (!halted_.ok()) return;
 
   rests_.clear();
@@ -204,7 +204,7 @@ void Owner::PauseIfAllRest() {
 std::string Owner::DescribeWait() const {
   const JobLayout& layout = context_.layout;
   const auto batch_from_its_rank = [&](int64_t batch) {
-    return absl::StrCat("batch ", batch * layout.schedule_stride, " from rank ",
+    return absl::StrCat("batch ", batch * layout.batch_stride, " from rank ",
                         layout.WorkerOf(batch));
   };
   if (!is_async() && latest_sealed_ >= layout.FirstBatch(version_)) {

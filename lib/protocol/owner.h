@@ -34,7 +34,12 @@ class Owner {
   int64_t version() const { return version_; }
   // As of version(), or in kAsync of the latest batch.
   const JobStats& stats() const { return stats_; }
+  // Those of the update in the making too.
+  int64_t batches_counted() const { return running_stats_.batches; }
   int64_t duplicates() const { return inbox_.duplicates(); }
+
+  // Gives the next update this place in the schedule, instead of the count of batches before it.
+  void PlaceNextUpdate(int64_t batch) { update_start_ = batch; }
 
   // How often all workers have rested and it has applied all their batches.
   int64_t pauses() const { return pauses_; }
@@ -66,7 +71,7 @@ class Owner {
   void FoldEarly(int64_t batch, int64_t update_end);
   // Unset while other owners' parts of the norm are missing.
   std::optional<double> MeanClip();
-  void Update(int64_t first_batch, double clip);
+  void Update(double clip);
   void PauseIfAllRest();
 
   Context& context_;
@@ -74,6 +79,8 @@ class Owner {
   ShardState shard_;
   Publisher publisher_;
   int64_t version_ = 0;
+  // The next update's place in the schedule.
+  int64_t update_start_ = 0;
 
   // In batch order: the batches before these are counted, and are summed and released.
   int64_t counted_ = 0;
@@ -83,10 +90,9 @@ class Owner {
   std::map<int64_t, Measured> norms_;
   int64_t measured_version_ = -1;
 
-  // In kAsync: each rank's next batch, and the update's batches and place in the schedule.
+  // In kAsync: each rank's next batch, and the update's batches.
   std::vector<int64_t> next_of_;
   int collected_ = 0;
-  int64_t update_start_ = 0;
 
   // By rank, the first batch that it will not compute before the next pause.
   std::map<int, int64_t> rests_;

@@ -8,7 +8,7 @@ namespace {
 NodeSpec SharedSpec(JobLayout layout, std::span<const ParamSpec> params, const UpdateRule& rule,
                     const UpdateRule& outer, ChunkLimits limits) {
   if (layout.mode != Mode::kLocal) return {layout, ShardPlan(params, layout.workers, limits), rule};
-  layout.schedule_stride = layout.quorum / layout.workers;
+  layout.batch_stride = layout.quorum / layout.workers;
   layout.mode = Mode::kSync;
   layout.iterator = true;
   layout.batches = kUnlimitedBatches;
@@ -30,7 +30,7 @@ ParticipantSpec::ParticipantSpec(const JobLayout& layout, std::span<const ParamS
   local_steps = layout.quorum / layout.workers;
   inner = {{.batches = kUnlimitedBatches,
             .max_nonfinite_run = layout.max_nonfinite_run,
-            .schedule_stride = layout.workers},
+            .batch_stride = layout.workers},
            ShardPlan(params, 1, limits),
            rule.WithAverages(std::nullopt)};
 }
@@ -76,6 +76,9 @@ void Participant::Begin() {
     device_.Gather({&start, 1}, {&copy, 1});
   }
   in_batch_ = true;
+  // Within a round, every peer is taken to keep pace.
+  inner_->owner().PlaceNextUpdate(shared_.owner().stats().batches +
+                                  int64_t{round_.batches} * shared_.layout().workers);
   inner_->Pin();
   inner_->Open();
 }

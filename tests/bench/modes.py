@@ -19,9 +19,11 @@ def throughput(workers: list[Figures]) -> float:
 
 def measure_stragglers() -> None:
     job: dict[str, float] = {"batches": 1200, "bytes": 1e6, "batch_seconds": 0.01, "slowdown": 5}
+    one_worker: dict[str, float] = {"slow_rank": 0, "slow_share": 0.25}
     patterns: dict[str, dict[str, float]] = {
         "a random worker in each round": {"slow_rank": -1},
-        "the same worker, in a random 25% of rounds": {"slow_rank": 0, "slow_share": 0.25},
+        "the same worker, in a random 25% of rounds": one_worker,
+        "the same, in an iterator job of 6 s": one_worker | {"seconds": 6},
     }
     modes = {
         "`sync`": in_mode("sync"),

@@ -17,6 +17,8 @@ const Settings kDefaults = {
     {"staleness", kDefaultStaleness},
     {"local_steps", kDefaultLocalSteps},
     {"batches", 1000},
+    // Above 0, it is an iterator job instead, in which each worker computes for this long.
+    {"seconds", 0},
     {"bytes", 1e6},
     {"batch_seconds", 0.01},
     // In `slow_share` of the rounds, the batch of `slow_rank` takes `slowdown` times as long. With
@@ -38,8 +40,8 @@ double SecondsOf(int64_t batch, int workers, const Settings& settings) {
 }
 
 JobOptions OptionsOf(const Settings& settings) {
-  JobOptions options{.batches = static_cast<int64_t>(settings.at("batches")),
-                     .mode = static_cast<Mode>(static_cast<int>(settings.at("mode")))};
+  JobOptions options{.mode = static_cast<Mode>(static_cast<int>(settings.at("mode")))};
+  if (settings.at("seconds") == 0) options.batches = static_cast<int64_t>(settings.at("batches"));
   if (options.mode == Mode::kLocal) {
     options.local_steps = static_cast<int>(settings.at("local_steps"));
   } else if (options.mode != Mode::kSync) {
@@ -60,10 +62,11 @@ absl::Status Run(const Settings& settings) {
 
   RETURN_IF_ERROR(worker.Barrier());
   const double start = Now();
-  const int64_t rounds = options.batches / workers;
+  const int64_t rounds = options.batches.value_or(0) / workers;
   double early_bytes = 0;
   double end_bytes = 0;
-  while (worker.next_batch()) {
+  while (options.batches ? worker.next_batch().has_value()
+                         : Now() - start < settings.at("seconds")) {
     ASSIGN_OR_RETURN(Batch batch, worker.BeginBatch());
     const int64_t round = batch.index() / workers;
     if (round == rounds / 10) early_bytes = ResidentBytes("VmRSS:");

@@ -71,14 +71,17 @@ TEST_CASE("Collective calls carry more than one message can") {
     RETURN_IF_ERROR(worker.Sum(values));
     for (double& value : expected) value *= 2;
     check.That(values == expected);
-    ASSIGN_OR_RETURN(const auto all, worker.Gather(std::string(5 << 20, "ab"[worker.rank()])));
-    check.That(all[1] == std::string(5 << 20, 'b'));
+    // One is a whole number of messages long.
+    const std::vector texts{std::string(4 << 20, 'a'), std::string(9 << 20, 'b') + "end"};
+    ASSIGN_OR_RETURN(const auto all, worker.Gather(texts[worker.rank()]));
+    check.That(all == texts);
     return worker.Run(Descend);
   });
 }
 
 TEST_CASE("Collective calls that differ are refused on every worker, and the job goes on") {
-  RunChecked(2, {.batches = GENERATE(0, 4)}, [](Worker& worker, Checks& check) {
+  const std::optional<int64_t> batches = GENERATE(std::optional<int64_t>(), 4);
+  RunChecked(2, {.batches = batches}, [](Worker& worker, Checks& check) {
     const bool first = worker.rank() == 0;
     std::vector<double> values(first ? 2 : 3, 7);
     RETURN_IF_ERROR(DescendFor(worker, 1));
@@ -106,6 +109,68 @@ TEST_CASE("A pause that meets another worker's barrier ends the job, rather than
     check.That(worker.done());
     return absl::OkStatus();
   });
+}
+
+TEST_CASE("A worker that finishes early lets the others pause and go on") {
+  const Mode mode = GENERATE(Mode::kSync, Mode::kStale, Mode::kAsync, Mode::kLocal);
+  const bool stops = GENERATE(false, true);
+  RunChecked(3, {.mode = mode}, [&](Worker& worker, Checks& check) {
+    // Rank 0 finishes at once, and rank 1 from within the first pause.
+    for (int epoch = 0; epoch < 4 && worker.rank() > 0 && !worker.done(); ++epoch) {
+      RETURN_IF_ERROR(DescendFor(worker, 5));
+      ASSIGN_OR_RETURN(Pause pause, worker.BeginPause());
+      if (worker.rank() == 1) break;
+      if (stops && epoch == 1) pause.Stop();
+      RETURN_IF_ERROR(pause.End());
+    }
+    RETURN_IF_ERROR(worker.Finish());
+    check.That(worker.job_stats().batches == (stops ? 15 : 25));
+    return absl::OkStatus();
+  });
+}
+
+TEST_CASE("A collective call that a finished worker will never make ends the job") {
+  RunChecked(2, {}, [](Worker& worker, Checks& check) {
+    if (worker.rank() == 1) {
+      ASSIGN_OR_RETURN(Pause pause, worker.BeginPause());
+      check.Error(worker.Barrier(), kBadInput, {"different calls", "Barrier"});
+      check.Error(pause.End(), absl::StatusCode::kAborted, {"in Finish", "Barrier"});
+    } else {
+      check.Error(worker.Finish(), absl::StatusCode::kAborted, {"in Finish", "Barrier"});
+    }
+    check.That(worker.done());
+    return absl::OkStatus();
+  });
+}
+
+TEST_CASE("A schedule follows the batches that were computed, however uneven the data") {
+  const Mode mode = GENERATE(Mode::kSync, Mode::kStale, Mode::kLocal);
+  JobOptions options{.mode = mode};
+  if (mode == Mode::kLocal) options.local_steps = 1;
+  const auto loop = [](Worker& worker, Checks& check) {
+    RETURN_IF_ERROR(DescendFor(worker, worker.rank() == 0 ? 4 : 1));
+    RETURN_IF_ERROR(worker.Finish());
+    check.That(AllAre(worker.Pull(kWeights), -(0 + 2 + 3 + 4)));
+    return absl::OkStatus();
+  };
+  const Schedule rising("the batch", [](int64_t batch) { return static_cast<double>(batch); });
+  RunChecked(2, options, loop, OneTensor(), Sgd({.learn_rate = rising}));
+}
+
+TEST_CASE("A table with row_transport cannot be used by a batch that did not name it") {
+  const auto loop = [](Worker& worker, Checks& check) {
+    ASSIGN_OR_RETURN(Batch named, worker.BeginBatch(RowNames().Add(kWeights, {})));
+    RETURN_IF_ERROR(named.End(*Descend(named)));
+
+    ASSIGN_OR_RETURN(Batch unnamed, worker.BeginBatch());
+    check.Error(unnamed.AddGradient(kWeights, Floats(8, 1)), kBadInput, {"dense/W", "not name"});
+    check.Error(unnamed.End(*Descend(unnamed)), kBadInput, {"Gradient", "dense/W", "not name"});
+    check.That(unnamed.Pull(kWeights).size() == 8);
+    check.Error(unnamed.End({}), kBadInput, {"Pull", "dense/W", "not name"});
+    RETURN_IF_ERROR(unnamed.End({}));
+    return worker.Finish();
+  };
+  RunChecked(2, {}, loop, OneTensor({4, 2}, {.row_transport = true}));
 }
 
 TEST_CASE("Initial values can come from rank 0 alone") {
@@ -273,6 +338,7 @@ void MisusePause(Worker& worker, Pause& pause, Checks& check) {
               {"dense/W", "given 5", "needs 6"});
   check.Error(pause.Set(worker.rank() == 0 ? kWeights : kFrozen, Floats(6, 99)), kBadInput,
               {"dense/W", "old/W"});
+  check.Error(pause.Set(kWeights, Floats(6, std::nanf(""))), kBadInput, {"dense/W", "NaN"});
   check.Error(worker.BeginBatch(), kOutOfTurn, {"pause is open"});
   check.That(pause.Pull(kTable).size() == 0);
   check.Error(pause.End(), kBadInput, {"embed/E", "sparse"});

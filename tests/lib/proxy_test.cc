@@ -1,6 +1,7 @@
 #include "peertrain/proxy.h"
 
 #include <array>
+#include <cmath>
 #include <future>
 
 #include "base/status.h"
@@ -79,8 +80,9 @@ TEST_CASE("The proxy's errors name the key and both values, and change nothing")
         proxy.OwnersOf(unknown).status()}) {
     CheckBadInput(status, "no parameter dense/V");
   }
-  CheckBadInput(proxy.Set(W(), Floats{1}), "dense/W has 2 values, but was given a tensor of 1");
-  CheckBadInput(proxy.AddGradient(W(), Floats{1, 2, 3}), "2 values, but was given a gradient of 3");
+  CheckBadInput(proxy.Set(W(), Floats{1}), "1 values for parameter dense/W, but needs 2");
+  CheckBadInput(proxy.Set(W(), Floats{1, std::nanf("")}), "NaN at offset 1 of parameter dense/W");
+  CheckBadInput(proxy.AddGradient(W(), Floats{1, 2, 3}), "3 values for parameter dense/W");
   CheckError(proxy.Push(W()), kOutOfTurn, "cannot push dense/W: no batch is open");
   CheckError(proxy.EndBatch(), kOutOfTurn, "no batch is open");
 
@@ -223,7 +225,7 @@ TEST_CASE("The proxy sees the rows of a table that Prefetch named") {
     REQUIRE_OK(worker.Prefetch(rows));
     CHECK(Got(proxy, key) == Floats{5, 7});
   } else {
-    CheckError(proxy.Get(key), kOutOfTurn, "name them with Worker::Prefetch");
+    CheckBadInput(proxy.AddGradient(key, Floats(4, 1)), "did not name it");
   }
   REQUIRE_OK(proxy.Finish());
 }
@@ -238,6 +240,14 @@ TEST_CASE("In an indexed job the proxy sends at the job's own pauses") {
   REQUIRE_OK(proxy.AddGradient(B(), Floats{1}));
   REQUIRE_OK(proxy.Finish());
   CHECK(Copy(worker.Pull({1})) == Floats{4});
+}
+
+TEST_CASE("SendOwned between an indexed job's pauses is refused, and leaves the batch open") {
+  Worker worker = Alone(TwoParams(), {.batches = 2});
+  PeerProxy proxy(worker);
+  REQUIRE_OK(proxy.AddGradient(B(), Floats{1}));
+  CheckError(proxy.SendOwned(), kOutOfTurn, "batch 1 of an indexed job comes next");
+  CHECK(proxy.EndBatch().ok());
 }
 
 TEST_CASE("A proxy leaves its worker usable, and tells of a Set that the job's end overtook") {

@@ -37,6 +37,7 @@ class SerialReference {
                      : settings.shares.empty() ? settings.quorum
                                                : workers;
     for (int first = 0; first < kMostBatches; first += size) {
+      const int before = used + nonfinite;
       std::vector<int> batches;
       for (int batch = first; batch < first + size; ++batch) {
         if (!Exists(batch)) continue;
@@ -44,7 +45,7 @@ class SerialReference {
         if (!job.poisoned.contains(batch) && job.Weight(batch) > 0) batches.push_back(batch);
       }
       if (batches.empty()) continue;
-      local ? Round(batches) : Update(batches, first, values, outer_);
+      local ? Round(batches, first, before) : Update(batches, before, values, outer_);
       const double decay = std::min(settings.average_decay, (1.0 + outer_.t) / (10 + outer_.t));
       Blend(decay, averages, 1 - decay, values);
     }
@@ -145,7 +146,8 @@ class SerialReference {
     }
   }
 
-  void Round(const std::vector<int>& batches) {
+  // The round starts at batch `first`, after `before` batches that exist.
+  void Round(const std::vector<int>& batches, int first, int before) {
     double weight = 0;
     for (const int batch : batches) weight += job_.Weight(batch);
     Tensors change = values;
@@ -154,7 +156,7 @@ class SerialReference {
       double own_weight = 0;
       for (const int batch : batches) {
         if (batch % workers_ != rank) continue;
-        Update({batch}, batch - rank, copy, inner_[rank]);
+        Update({batch}, before + batch - rank - first, copy, inner_[rank]);
         own_weight += job_.Weight(batch);
       }
       Blend(1, change, -own_weight / weight, copy);

@@ -178,7 +178,9 @@ TEST_CASE("An optimizer that is out of range or contradicts the model is refused
   const Optimizer sgd = Sgd({});
   const std::vector<std::pair<Optimizer, std::string>> refused = {
       {Sgd({.learn_rate = -1}), "the optimizer's learn_rate is -1"},
-      {Sgd({.learn_rate = {"empty", nullptr}}), "learn_rate is nan"},
+      {Sgd({.learn_rate = {"empty", nullptr}}), "learn_rate empty is not a number"},
+      {Sgd({.learn_rate = Schedule::WarmupLinear(1, 50, 10)}), "WarmupLinear(1, 50, 10), which"},
+      {Sgd({.learn_rate = Schedule::WarmupCosine(1, 0, 0)}), "total > 0"},
       {Sgd({.momentum = 1}), "momentum is 1; it must be at least 0 and below 1"},
       {Sgd({.nesterov = true}), "momentum is 0; it must be above 0 when nesterov is set"},
       {Sgd({.clip_norm = nan}), "clip_norm is nan"},

@@ -170,7 +170,8 @@ TEST_CASE("A bad model, optimizer or option is named at the join") {
   Model not_a_number;
   not_a_number.Add({"dense", "W"}, {2}, Constant(std::nanf("")));
   CheckBadInput(JoinAndRun(kAlone, {Descend}, not_a_number), "dense/W");
-  CheckBadInput(JoinAndRun({.placement = Placement{}}, {Descend}), "batches is 0");
+  CheckBadInput(JoinAndRun({.placement = Placement{}}, {Descend}), "batches is unset");
+  CheckBadInput(JoinAndRun({.batches = 0, .placement = Placement{}}, {Descend}), "batches is 0");
   CheckBadInput(JoinAndRun({.batches = 1, .placement = Placement{.workers = 2}}, {Descend}),
                 "coordinator");
 }
@@ -197,9 +198,9 @@ TEST_CASE("Options that contradict each other are refused, with both named") {
                   name);
     if (mode == Mode::kAsync) continue;
     check_refused({.batches_per_update = 3, .mode = mode}, "batches_per_update is 3",
-                  "batches is 0");
+                  "batches is unset");
   }
-  check_refused({.pause_every = 5}, "pause_every is 5", "batches is 0");
+  check_refused({.pause_every = 5}, "pause_every is 5", "batches is unset");
   check_refused({.batches = 9, .batches_per_update = 3, .mode = Mode::kLocal},
                 "batches_per_update is 3", "local");
   check_refused({.mode = Mode::kAsync, .credit = 2}, "credit is 2", "async");

@@ -19,7 +19,8 @@ class Actor;
 // The Worker checks them when it takes them.
 class RowNames {
  public:
-  // Rows may come in any order, repeated, and over several calls.
+  // Rows may come in any order, repeated, and over several calls. A batch that uses a table with
+  // row_transport must name it, if only with no rows.
   RowNames& Add(Param table, std::span<const uint32_t> rows) {
     std::vector<uint32_t>& named = rows_[table.index];
     named.insert(named.end(), rows.begin(), rows.end());

@@ -47,9 +47,9 @@ inline constexpr int kDefaultLocalSteps = 16;
 // All before join_timeout must be the same on every worker. Join refuses an option that the mode
 // has no use for.
 struct JobOptions {
-  // An indexed job is batches 0 to batches − 1, and batch i falls to rank i mod N. With 0 it is an
+  // An indexed job is batches 0 to batches − 1, and batch i falls to rank i mod N. Unset, it is an
   // iterator job: each worker brings data of its own, as much or as little as it has.
-  int64_t batches = 0;
+  std::optional<int64_t> batches;
   // K, the batches in one update; 0 means the worker count, which an iterator job requires unless
   // it is kAsync. With the same K and the same arithmetic (build, kind of CPU or GPU, threads), any
   // number of workers gives an indexed kSync job the same bits. Not for kLocal.
@@ -80,7 +80,8 @@ struct JobOptions {
 
   // The longest wait for all workers to arrive.
   std::chrono::milliseconds join_timeout = std::chrono::seconds(60);
-  // The longest that any later wait may last. It must cover a peer's slowest batch and pause.
+  // The longest that any later wait may last while no peer's batch arrives. It must cover a peer's
+  // initializers, its slowest batch (in kLocal, its slowest round) and its part in a pause.
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
   // Placement::FromEnvironment() when unset.
   std::optional<Placement> placement;
@@ -114,7 +115,7 @@ struct WorkerStats {
   int64_t batches = 0;
   // What it has sent to peers of gradients and values, without headers.
   int64_t payload_bytes_sent = 0;
-  // As an owner: batches that it dropped as too stale, and messages that came twice.
+  // As an owner, from all workers: batches dropped as too stale, and messages that came twice.
   int64_t gradients_dropped = 0;
   int64_t gradients_duplicate = 0;
 };

@@ -17,7 +17,8 @@ struct CUstream_st;
 
 namespace peertrain {
 
-// A learning rate as a function of the batch number. An update uses the rate of its first batch.
+// A learning rate as a function of the batch number. An update uses the rate of its first batch,
+// whose number is the count of all workers' batches before it, however uneven their data.
 class PEERTRAIN_EXPORT Schedule {
  public:
   Schedule(double constant);  // NOLINT(google-explicit-constructor): `.learn_rate = 1e-3`
@@ -26,7 +27,8 @@ class PEERTRAIN_EXPORT Schedule {
   // `description` when they join, so it should hold the function's settings.
   Schedule(std::string description, std::function<double(int64_t batch)> rate);
 
-  // Rises from 0 to `peak` over `warmup` batches, then falls to 0 at batch `total`.
+  // Rises from 0 to `peak` over `warmup` batches, then falls to 0 at batch `total`. Join refuses
+  // it unless 0 ≤ warmup ≤ total and total > 0.
   static Schedule WarmupLinear(double peak, int64_t warmup, int64_t total);
   static Schedule WarmupCosine(double peak, int64_t warmup, int64_t total);
 
@@ -98,7 +100,7 @@ class CustomOptimizer {
 
   // Its name and settings, which workers compare when they join.
   virtual std::string Describe() const = 0;
-  // Floats of state for each value.
+  // Floats of state for each value, from 0 to 16.
   virtual int state_width() const = 0;
   // Whether Step launches kernels when it is given a stream. Otherwise Join refuses a GPU.
   virtual bool runs_on_gpu() const { return false; }
@@ -120,7 +122,8 @@ class PEERTRAIN_EXPORT Optimizer {
   // Scales each batch's whole gradient down to this L2 norm, after any clip_norm.
   [[nodiscard]] Optimizer WithBatchClip(double max_norm) const;
   // Scales each update's whole mean gradient down to this L2 norm, as clip_grad_norm_ does under
-  // PyTorch's DDP. It costs one more round of messages, and is not for Mode::kAsync.
+  // PyTorch's DDP. It costs one more round of messages, and is not for Mode::kAsync. In kLocal
+  // it clips each local step's one batch.
   [[nodiscard]] Optimizer WithMeanClip(double max_norm) const;
   // Keeps a ← d·a + (1 − d)·w after step t, with d = min(decay, (1 + t) / (10 + t)), from the
   // initial values on. Read it with Weights::kAveraged. Not for sparse tables that are trained.

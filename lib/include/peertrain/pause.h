@@ -46,7 +46,7 @@ class PEERTRAIN_EXPORT Pause {
 
   // Replaces a parameter, and its average, by the `values` that rank `root` has in host memory. All
   // workers must call it; the others' `values` are not read. The version and the optimizer's state
-  // stay.
+  // stay. NaN is refused.
   absl::Status Set(Param param, std::span<const float> values, int root = 0);
 
   // Makes this pause end the job. One worker's call is enough.

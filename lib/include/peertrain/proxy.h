@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -26,7 +27,7 @@ namespace peertrain {
 // before the batch opens, and a sparse table is then those rows alone, ascending and each once.
 //
 // These name the key and both values, and change nothing, though a batch may have been opened:
-//   InvalidArgument     an unknown key, or a wrong size
+//   InvalidArgument     an unknown key, a wrong size, or NaN given to Set
 //   FailedPrecondition  a version other than the one held, or a call out of turn
 // Other errors are the Worker's. Not thread-safe.
 class PEERTRAIN_EXPORT PeerProxy {
@@ -61,7 +62,8 @@ class PEERTRAIN_EXPORT PeerProxy {
   // that is where Worker::next_batch is unset. Applies what all have Set, and where several set a
   // key the lowest rank wins. Every worker then has every owner's newest values.
   //
-  // An open batch ends first: with weight 1 if it was given a gradient, and 0 otherwise.
+  // An open batch ends first: with weight 1 if it was given a gradient, and 0 otherwise. It counts
+  // as a batch either way, so to read values alone, use a Pause.
   absl::Status SendOwned();
   // SendOwned, repeated until all workers have called Finish; then it ends the job. Read the final
   // values with Worker::Pull.
@@ -80,8 +82,9 @@ class PEERTRAIN_EXPORT PeerProxy {
   absl::StatusOr<Param> Find(const Key& key) const;
   absl::Status OpenBatch(const Key& key);
   // Opens a batch, and checks that it holds the parameter at `version`.
-  absl::Status Hold(Param param, std::optional<int64_t> version);
-  absl::StatusOr<Param> AdmitGradient(const Key& key, int64_t size, std::optional<int64_t> version);
+  absl::Status Hold(const Key& key, std::optional<int64_t> version);
+  absl::StatusOr<Param> AdmitGradient(const char* call, const Key& key, size_t size,
+                                      std::optional<int64_t> version);
   absl::Status Send(bool finishing);
 
   Worker& worker_;

@@ -34,10 +34,11 @@ struct Callbacks {
 // Run your callbacks, or own the loop:
 //
 //   for (const Examples& examples : my_data) {        // Indexed: while (worker.next_batch())
-//     Batch batch = *worker.BeginBatch();
-//     batch.End(ForwardBackward(examples, batch));
+//     absl::StatusOr<Batch> batch = worker.BeginBatch();
+//     if (!batch.ok()) return batch.status();
+//     if (auto ended = batch->End(ForwardBackward(examples, *batch)); !ended.ok()) return ended;
 //   }
-//   worker.Finish();
+//   return worker.Finish();
 //
 // Not thread-safe. The library never prints, exits or handles signals.
 //
@@ -45,7 +46,8 @@ struct Callbacks {
 //   InvalidArgument     a bad model, option or argument, workers that differ, too little GPU memory
 //   FailedPrecondition  a call out of turn, such as a push after the batch's end
 // These end the job, and every later call repeats them:
-//   Aborted             another worker failed or was lost; the message names it
+//   Aborted             another worker failed or was lost, or one worker's pause or Finish met
+//                       another's collective call; the message names them
 //   Unavailable         the coordinator or a peer cannot be reached
 //   DeadlineExceeded    a wait outlasted its timeout; the message says for whom
 //   OutOfRange          max_nonfinite_run batches in a row were not finite, or a schedule gave an
@@ -68,23 +70,26 @@ class PEERTRAIN_EXPORT Worker {
 
   // The index that BeginBatch would give. In an indexed job it is unset when a pause comes first.
   std::optional<int64_t> next_batch() const;
-  // Names the rows of the next batch to begin, so that they travel while this one is computed.
+  // Names the rows of the next batch to begin, so that they travel while this one is computed. It
+  // takes all tables at once: a second call replaces the first.
   absl::Status Prefetch(const RowNames& rows);
   // Waits for the values. Rows are named either here or in Prefetch.
   absl::StatusOr<Batch> BeginBatch(const RowNames& rows = {});
   // Waits until all workers have called it. In an iterator job the others go on with their batches
   // meanwhile, so a worker calls it when its data has run out, or after a share that may differ.
   absl::StatusOr<Pause> BeginPause();
-  // A pause that ends the job; or, in an open pause, its Stop and End. Does nothing when done().
+  // Ends the job, and an open pause. In an iterator job it waits until all workers have called it
+  // or one stops a pause, and meanwhile joins the pauses of those that go on. In an indexed job it
+  // requires that a pause is open or comes next, and stops it. Does nothing when done().
   absl::Status Finish();
   // Ends the job on every worker, and gives the others this cause.
   void Abort(const absl::Status& cause);
   // Whether the job has ended, well or not.
   bool done() const;
 
-  // All workers must make the same calls of these, in a pause or between batches. In an iterator
-  // job they wait as BeginPause does, so uneven data cannot make them hang. They go through the
-  // coordinator.
+  // All workers must make the same calls of these, in a pause or between batches, so how often one
+  // calls them must not depend on its data. In an iterator job they wait as BeginPause does, and as
+  // there, a round of local steps or an async quorum is cut short. They go through the coordinator.
   absl::Status Barrier();
   // Gives every worker the bytes of rank `root`.
   absl::Status Broadcast(std::span<std::byte> bytes, int root = 0);
@@ -100,6 +105,7 @@ class PEERTRAIN_EXPORT Worker {
   std::string ParamsSha256() const;
 
   const Model& model() const;
+  const JobOptions& options() const;
   // JobOptions::device
   const WorkerDevice& device() const;
   int rank() const;
