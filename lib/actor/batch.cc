@@ -95,6 +95,12 @@ TensorView<const float> Batch::Pull(Param param) {
   return call->Values();
 }
 
+absl::StatusOr<TensorView<const float>> Batch::Get(Param param) {
+  ASSIGN_OR_RETURN(const Call call, Call::Check(*actor_, index_, "Get", param));
+  RETURN_IF_ERROR(call.CheckNamed());
+  return call.Values();
+}
+
 TensorView<float> Batch::Gradient(Param param) {
   const absl::StatusOr<Call> call = Call::Check(*actor_, index_, "Gradient", param);
   if (call.ok()) actor_->NoteMisuse(call->CheckNamed());

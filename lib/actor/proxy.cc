@@ -57,7 +57,7 @@ absl::StatusOr<TensorView<const float>> PeerProxy::Get(const Key& key,
   const auto copy = unsent_.find(param.index);
   if (copy == unsent_.end()) {
     RETURN_IF_ERROR(Hold(key, version));
-    return batch_->Pull(param);
+    return batch_->Get(param);
   }
   if (worker_.device().is_gpu() || spec.options.sparse) {
     return OutOfTurn(key.ToString(), " was Set, and ",

@@ -30,13 +30,13 @@ uint64_t* RingIn(std::span<std::byte> control, int receiver) {
   return reinterpret_cast<uint64_t*>(control.data() + LaneControlBytes(receiver));
 }
 
+void Wake(uint32_t& doorbell) { syscall(SYS_futex, &doorbell, FUTEX_WAKE, 1, nullptr, nullptr, 0); }
+
 // All accesses are sequentially consistent: either the sender sees the bell armed, or the watcher,
 // having armed it, sees the frame. std::atomic::wait does not reach across processes.
 void Ring(uint32_t& doorbell) {
   const std::atomic_ref bell(doorbell);
-  if (bell.load() == kArmed && bell.exchange(kOff) == kArmed) {
-    syscall(SYS_futex, &doorbell, FUTEX_WAKE, 1, nullptr, nullptr, 0);
-  }
+  if (bell.load() == kArmed && bell.exchange(kOff) == kArmed) Wake(doorbell);
 }
 
 // May also return for no reason.
@@ -99,7 +99,9 @@ LaneWatcher::LaneWatcher(SharedArena& own, std::function<void()> drain)
 
 LaneWatcher::~LaneWatcher() {
   stopping_ = true;
-  Ring(doorbell_);
+  // Not Ring: a sender may have been killed after it turned the bell off, and before its Wake.
+  std::atomic_ref(doorbell_).store(kOff);
+  Wake(doorbell_);
   thread_.join();
 }
 

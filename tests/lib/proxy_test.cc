@@ -225,6 +225,7 @@ TEST_CASE("The proxy sees the rows of a table that Prefetch named") {
     REQUIRE_OK(worker.Prefetch(rows));
     CHECK(Got(proxy, key) == Floats{5, 7});
   } else {
+    CheckBadInput(proxy.Get(key), "Get was called for embed/E");
     CheckBadInput(proxy.AddGradient(key, Floats(4, 1)), "did not name it");
   }
   REQUIRE_OK(proxy.Finish());

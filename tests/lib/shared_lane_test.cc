@@ -50,6 +50,18 @@ TEST_CASE("A lane refuses a frame that its arena cannot hold, and an arena witho
   CHECK(SharedLane::Open(*lanes.arenas[0], 0, ArenaReader::Open(plain->offer()), 1) == nullptr);
 }
 
+TEST_CASE("A watcher stops even if a sender died halfway through ringing its bell") {
+  const auto arena = SharedArena::Create(1 << 16, LaneControlBytes(2));
+  const std::atomic_ref bell(*reinterpret_cast<uint32_t*>(arena->control().data()));
+  auto watcher = std::make_unique<LaneWatcher>(*arena, [] {});
+  while (bell.load() == 0) std::this_thread::yield();
+  // Lets it fall asleep. If it has not, the test passes without showing anything.
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  bell.store(0);
+  const auto stopped = std::async(std::launch::async, [&] { watcher.reset(); });
+  CHECK((stopped.wait_for(kAmple) == std::future_status::ready));
+}
+
 TEST_CASE("A frame that is put back is the next again") {
   Mailbox mailbox({}, nullptr);
   REQUIRE(mailbox.NextFrame());

@@ -44,8 +44,8 @@ struct BatchResult {
 // A handle to one batch, on the worker that computes it. It must not outlive the Worker, and its
 // views are valid until the batch ends.
 //
-// A call that fails changes nothing, and its status names the key. One that returns a view gives an
-// empty view instead, and leaves the status for End.
+// A call that fails changes nothing, and its status names the key. One that returns a view leaves
+// the status for End, and the view is empty unless the mistake was only to leave a table unnamed.
 //
 // On a GPU the views are of device memory, which the host cannot read. Work on them belongs in
 // WorkerDevice::stream(), and need not be waited for: Push follows what is in the stream by then,
@@ -89,8 +89,12 @@ class PEERTRAIN_EXPORT Batch {
 
  private:
   friend class Actor;
+  friend class PeerProxy;
   Batch(Actor& actor, int64_t index, int64_t version)
       : actor_(&actor), index_(index), version_(version) {}
+
+  // Pull for the proxy, whose Get has a status of its own to return.
+  absl::StatusOr<TensorView<const float>> Get(Param param);
 
   Actor* actor_;
   int64_t index_;

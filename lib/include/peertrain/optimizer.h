@@ -18,7 +18,8 @@ struct CUstream_st;
 namespace peertrain {
 
 // A learning rate as a function of the batch number. An update uses the rate of its first batch,
-// whose number is the count of all workers' batches before it, however uneven their data.
+// whose number is the count of all workers' batches before it, however uneven their data. In
+// kLocal that holds at the start of each round; within it, all workers are taken to keep pace.
 class PEERTRAIN_EXPORT Schedule {
  public:
   Schedule(double constant);  // NOLINT(google-explicit-constructor): `.learn_rate = 1e-3`

@@ -27,7 +27,7 @@ namespace peertrain {
 // before the batch opens, and a sparse table is then those rows alone, ascending and each once.
 //
 // These name the key and both values, and change nothing, though a batch may have been opened:
-//   InvalidArgument     an unknown key, a wrong size, or NaN given to Set
+//   InvalidArgument     an unknown key, a wrong size, a table not named, or NaN given to Set
 //   FailedPrecondition  a version other than the one held, or a call out of turn
 // Other errors are the Worker's. Not thread-safe.
 class PEERTRAIN_EXPORT PeerProxy {

@@ -46,8 +46,8 @@ struct Callbacks {
 //   InvalidArgument     a bad model, option or argument, workers that differ, too little GPU memory
 //   FailedPrecondition  a call out of turn, such as a push after the batch's end
 // These end the job, and every later call repeats them:
-//   Aborted             another worker failed or was lost, or one worker's pause or Finish met
-//                       another's collective call; the message names them
+//   Aborted             another worker failed or was lost, or one worker began a pause, or was
+//                       waiting in Finish, when another made a collective call; it names them
 //   Unavailable         the coordinator or a peer cannot be reached
 //   DeadlineExceeded    a wait outlasted its timeout; the message says for whom
 //   OutOfRange          max_nonfinite_run batches in a row were not finite, or a schedule gave an
@@ -90,6 +90,7 @@ class PEERTRAIN_EXPORT Worker {
   // All workers must make the same calls of these, in a pause or between batches, so how often one
   // calls them must not depend on its data. In an iterator job they wait as BeginPause does, and as
   // there, a round of local steps or an async quorum is cut short. They go through the coordinator.
+  // Calls that differ are InvalidArgument, and the job ends too if a peer was waiting in Finish.
   absl::Status Barrier();
   // Gives every worker the bytes of rank `root`.
   absl::Status Broadcast(std::span<std::byte> bytes, int root = 0);
