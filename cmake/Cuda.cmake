@@ -59,6 +59,8 @@ if(cuda_problem STREQUAL "")
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA_STANDARD 20)
+  # Or an older CUDAHOSTCXX's libstdc++ would be linked in place of the C++ compiler's.
+  list(FILTER CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES EXCLUDE REGEX "/gcc/")
   # CUDA 12.8 and 12.9 warn of sm_70 in every file.
   add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets>)
   if(PEERTRAIN_CCACHE AND NOT CMAKE_CUDA_COMPILER_LAUNCHER)

@@ -16,6 +16,8 @@ if(PROJECT_IS_TOP_LEVEL)
   check_language(CUDA)
   if(CMAKE_CUDA_COMPILER)
     enable_language(CUDA)
+    # Or an older host compiler's libstdc++ would be linked in place of the C++ compiler's.
+    list(FILTER CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES EXCLUDE REGEX "/gcc/")
     find_package(CUDAToolkit REQUIRED)
   endif()
 endif()

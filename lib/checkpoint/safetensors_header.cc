@@ -56,13 +56,13 @@ bool NestsTooDeeply(const std::string& json) {
 }
 
 // A null value when there is no such field.
-const Value& Field(const Value& object, const std::string& name) {
+const Value& Field(const Value& object, const char* name) {
   const auto& fields = object.struct_value().fields();
   const auto found = fields.find(name);
   return found == fields.end() ? Value::default_instance() : found->second;
 }
 
-absl::StatusOr<std::vector<int64_t>> Counts(const Value& tensor, const std::string& field) {
+absl::StatusOr<std::vector<int64_t>> Counts(const Value& tensor, const char* field) {
   const Value& list = Field(tensor, field);
   if (!list.has_list_value()) return BadInput("has no list \"", field, "\"");
   std::vector<int64_t> counts;

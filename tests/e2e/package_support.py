@@ -83,9 +83,8 @@ def loaded_module(command, emulator, scratch, env=None):
     if not driver.exists():
         driver.mkdir()
         (driver / "libcuda.so.1").symlink_to(f"{emulator['PEERTRAIN_MODULE_PATH']}/libcuda.so.1")
-    folders = filter(None, [str(driver), (env or {}).get("LD_LIBRARY_PATH")])
-    env = {"LD_LIBRARY_PATH": ":".join(folders), "PEERTRAIN_MODULE_PATH": "", "LD_DEBUG": "files"}
-    traced = attempt(*command, env=emulator | env).stderr
+    tracing = {"LD_LIBRARY_PATH": str(driver), "PEERTRAIN_MODULE_PATH": "", "LD_DEBUG": "files"}
+    traced = attempt(*command, env=emulator | tracing | (env or {})).stderr
     assert "error: cannot use gpu 0" in traced
     (module,) = set(re.findall(r"calling init: (.*/libpeertrain_cuda\.so)", traced))
     return Path(module).resolve()

@@ -169,7 +169,8 @@ def test_the_shared_library_finds_the_module_from_any_usual_folder(
     shutil.copy(prefix / MODULE, tmp_path / MODULE)
     for library in libdir.glob("libpeertrain.so.*"):
         shutil.copy(library, tmp_path / folder, follow_symlinks=False)
-    env = {"LD_LIBRARY_PATH": str(tmp_path / folder)}
+    # Some linkers write a run path that outranks LD_LIBRARY_PATH.
+    env = {"LD_PRELOAD": str(min((tmp_path / folder).iterdir()))}
     assert loaded_module([shared_user, "gpu"], emulator, tmp_path, env) == tmp_path / MODULE
 
 

@@ -119,11 +119,17 @@ TEST_CASE("A stream of another GPU is refused") {
   CheckBadInput(first.WithStream(second.stream()), first.name() + ": it belongs to gpu 1");
 }
 
+// Recent Abseil's own format adds lines of source locations.
+std::string OneLine(const absl::Status& status) {
+  if (status.ok()) return "OK";
+  return absl::StatusCodeToString(status.code()) + ": " + std::string(status.message());
+}
+
 // The emulator reads its settings once, so others need a process of their own. These are its
 // bodies.
 TEST_CASE("child-job", "[.]") {
   for (const Trained& trained : TryToTrain(GpuJob(), {.clip_norm = 50}, 2, OnGpu)) {
-    std::cout << "worker: " << trained.status << " sha256=" << trained.sha256 << "\n";
+    std::cout << "worker: " << OneLine(trained.status) << " sha256=" << trained.sha256 << "\n";
   }
 }
 
@@ -143,7 +149,7 @@ TEST_CASE("child-barrier", "[.]") {
     waiting.get_future().wait_for(options.timeout);
     return worker.BeginBatch().status();
   });
-  for (const absl::Status& status : statuses) std::cout << "worker: " << status << "\n";
+  for (const absl::Status& status : statuses) std::cout << "worker: " << OneLine(status) << "\n";
 }
 
 // A line for each of the child's two workers.
