@@ -141,15 +141,21 @@ absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_pat
   app.allow_extras();
   std::optional<std::string> workers, threads, hosts, gpus;
   app.set_version_flag("--version", "peertrain-launch " PEERTRAIN_VERSION, "Print the version");
-  app.add_option("-w,--workers,--n-workers", workers, "How many workers to start")->type_name("N");
-  app.add_option("--gpus", gpus,
-                 "Ids or UUIDs such as 0,2,5, or all, or none; by default any there are")
+  // Recent CLI11 would leave an optional unset for an empty argument, which must be refused.
+  const auto add_option = [&](const char* names, std::optional<std::string>& value,
+                              const char* help) {
+    return app.add_option_function<std::string>(
+        names, [&value](const std::string& text) { value = text; }, help);
+  };
+  add_option("-w,--workers,--n-workers", workers, "How many workers to start")->type_name("N");
+  add_option("--gpus", gpus,
+             "Ids or UUIDs such as 0,2,5, or all, or none; by default any there are")
       ->type_name("LIST");
-  app.add_option("--threads", threads, "Threads per worker; by default an equal share of the cores")
+  add_option("--threads", threads, "Threads per worker; by default an equal share of the cores")
       ->type_name("T");
   bool no_bind = false;
   app.add_flag("--no-bind", no_bind, "Do not give each worker cores of its own");
-  app.add_option("--hosts", hosts)->group("");
+  add_option("--hosts", hosts, "")->group("");
 
   const auto rest = arguments.begin() + CountOwnArguments(arguments, app);
   try {

@@ -105,6 +105,7 @@ CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
       ->add_option("-g,--gpu-id", flags.gpu_id,
                    "One GPU for each worker from this id on; -1 for the CPU")
       ->type_name("ID")
+      ->check(NotEmpty())
       ->excludes("--gpus");
   train->add_option("--precision", flags.precision, "fp32 (default); on a GPU also tf32 or bf16")
       ->type_name("P");
