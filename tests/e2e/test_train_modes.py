@@ -62,9 +62,17 @@ def test_local_updates_after_its_steps(job):
 
 
 def test_async_counts_what_it_drops_and_warns_under_half(job):
-    # Four workers start each round on one version, and its first gradient makes the others stale.
+    # Eight long batches overlap however they are scheduled, and the first makes the others stale.
     flags = ("--mode", "async", "--staleness", 0, "--batches-per-update", 1)
-    rounds = ("-w", 4, "--training.max_steps", 200, "--training.eval_frequency", 4)
+    rounds = ("-w", 8, "--training.max_steps", 200, "--training.eval_frequency", 8)
+    rounds += (
+        "--training.batcher.size",
+        4000,
+        "--training.max_epochs",
+        0,
+        "--training.patience",
+        0,
+    )
     result = succeeded(job.try_train(*flags, *rounds, "--corpora.dev.limit", 2))
     summary = job.summary()
     used, dropped = summary["grads_used"], summary["grads_dropped"]
