@@ -30,18 +30,16 @@ Collectives::Collectives(CoordinatorLink& link, int rank, int workers,
 absl::StatusOr<std::vector<std::string>> Collectives::Gather(const std::string& call,
                                                              std::string_view bytes) {
   std::vector<std::string> gathered;
-  // A full slice from anybody means that another round follows.
-  for (bool more = true; std::exchange(more, false);) {
+  for (;;) {
     const std::string slice(bytes.substr(0, share_bytes_));
     bytes.remove_prefix(slice.size());
     ASSIGN_OR_RETURN(const auto all, GatherOnce(call, slice));
     gathered.resize(all.size());
-    for (size_t rank = 0; rank < all.size(); ++rank) {
-      gathered[rank] += all[rank];
-      more |= all[rank].size() == share_bytes_;
-    }
+    for (size_t rank = 0; rank < all.size(); ++rank) gathered[rank] += all[rank];
+    // A full slice from anybody means that another round follows.
+    const auto is_full = [&](const std::string& part) { return part.size() == share_bytes_; };
+    if (std::ranges::none_of(all, is_full)) return gathered;
   }
-  return gathered;
 }
 
 absl::StatusOr<std::vector<std::string>> Collectives::GatherOnce(const std::string& call,
