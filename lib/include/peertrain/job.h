@@ -9,6 +9,7 @@
 
 #include "peertrain/optimizer.h"
 #include "peertrain/placement.h"
+#include "peertrain/recovery.h"
 #include "peertrain/worker_device.h"
 
 namespace peertrain {
@@ -88,9 +89,11 @@ struct JobOptions {
   // Where the parameters, the gradients and the optimizer's state lie. On a GPU, Join reserves the
   // memory that the job will need there. All workers must have the same kind of device.
   WorkerDevice device;
-  // Is told, once and on the thread that drives the Worker, when under half of the gradients are
-  // being used. The library prints nothing itself.
+  // Is told, on the thread that drives the Worker, when the job returns to a snapshot, when a
+  // checkpoint is damaged or cannot be written, and once when under half of the gradients are being
+  // used. The library prints nothing itself.
   std::function<void(const std::string&)> warn;
+  Recovery recovery;
 };
 
 // The job so far. At a pause and at the end it is the same on every worker. In kAsync, where each

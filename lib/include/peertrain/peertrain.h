@@ -8,6 +8,7 @@
 #include "peertrain/placement.h"
 #include "peertrain/proxy.h"
 #include "peertrain/random.h"
+#include "peertrain/recovery.h"
 #include "peertrain/safetensors.h"
 #include "peertrain/tensor.h"
 #include "peertrain/worker.h"

@@ -42,13 +42,20 @@ struct Callbacks {
 //
 // Not thread-safe. The library never prints, exits or handles signals.
 //
+// When a worker is lost, leaves or joins, the job returns to its last snapshot; see recovery.h. Run
+// goes on by itself. In a loop of your own, the call that meets this ends any open pause and returns
+// a status for which IsRollback holds. The rank and the workers may have changed by then.
+//
 // After these two the job is unchanged, and a loop of your own can go on:
 //   InvalidArgument     a bad model, option or argument, workers that differ, too little GPU memory
 //   FailedPrecondition  a call out of turn, such as a push after the batch's end
 // These end the job, and every later call repeats them:
-//   Aborted             another worker failed or was lost, or one worker began a pause, or was
-//                       waiting in Finish, when another made a collective call; it names them
+//   Aborted             another worker failed, too few are left, a batch kills its workers, or one
+//                       worker began a pause, or was waiting in Finish, when another made a
+//                       collective call; it names them
+//   Cancelled           the job was stopped, or this worker has left it or came after its end
 //   Unavailable         the coordinator or a peer cannot be reached
+//   Unauthenticated     the coordinator has another secret
 //   DeadlineExceeded    a wait outlasted its timeout; the message says for whom
 //   OutOfRange          max_nonfinite_run batches in a row were not finite, or a schedule gave an
 //                       impossible rate
@@ -109,6 +116,7 @@ class PEERTRAIN_EXPORT Worker {
   const JobOptions& options() const;
   // JobOptions::device
   const WorkerDevice& device() const;
+  // These three can change at a rollback.
   int rank() const;
   // K; in kLocal, the workers times local_steps.
   int batches_per_update() const;
