@@ -16,5 +16,5 @@ set(CPACK_DEBIAN_PACKAGE_DEPENDS "libabsl-dev, libeigen3-dev")
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/DebDepends.cmake)
 # For the static library.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "libgrpc++-dev, protobuf-compiler-grpc, libprotobuf-dev, libhwy-dev, libssl-dev")
+    "libgrpc++-dev, protobuf-compiler-grpc, libprotobuf-dev, libhwy-dev, libssl-dev, zlib1g-dev")
 include(CPack)

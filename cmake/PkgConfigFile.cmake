@@ -2,7 +2,7 @@
 
 # pkg-config demands the packages of Requires.private even from users of the shared library, so
 # their flags are written out instead, where they can be found.
-set(private_packages grpc++ protobuf libhwy libcrypto absl_strings absl_str_format
+set(private_packages grpc++ protobuf libhwy zlib libcrypto absl_strings absl_str_format
     absl_synchronization)
 find_package(PkgConfig QUIET)
 execute_process(COMMAND "${PKG_CONFIG_EXECUTABLE}" --static --libs ${private_packages}

@@ -23,7 +23,7 @@ peertrain_library(peertrain_transport FOLDERS transport
   PRIVATE peertrain_internal peertrain_proto absl::synchronization Threads::Threads)
 peertrain_library(peertrain FOLDERS actor checkpoint
   PUBLIC peertrain_core Eigen3::Eigen
-  PRIVATE peertrain_internal peertrain_transport protobuf::libprotobuf OpenSSL::Crypto)
+  PRIVATE peertrain_internal peertrain_transport protobuf::libprotobuf OpenSSL::Crypto ZLIB::ZLIB)
 set_target_properties(peertrain PROPERTIES OUTPUT_NAME peertrain_actor)
 
 # What users link: libpeertrain.so and libpeertrain.a, both of the layers' objects.
@@ -42,7 +42,7 @@ foreach(library peertrain_shared peertrain_static)
   target_link_libraries(${library}
     PUBLIC absl::status absl::statusor Eigen3::Eigen
     PRIVATE absl::strings absl::str_format absl::synchronization gRPC::grpc++ protobuf::libprotobuf
-            hwy::hwy OpenSSL::Crypto Threads::Threads ${CMAKE_DL_LIBS})
+            hwy::hwy OpenSSL::Crypto ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(${library} PROPERTIES OUTPUT_NAME peertrain LINKER_LANGUAGE CXX)
   # A project that adds this one with EXCLUDE_FROM_ALL builds only what its programs need.
   if(TARGET peertrain_cuda AND NOT PROJECT_IS_TOP_LEVEL)

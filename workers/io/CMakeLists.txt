@@ -1,4 +1,3 @@
-find_package(ZLIB REQUIRED)
 # Its CMake package changes name between versions, and it is only headers.
 find_path(MSGPACK_INCLUDE_DIR msgpack.hpp REQUIRED)
 
