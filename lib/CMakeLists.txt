@@ -20,7 +20,7 @@ peertrain_library(peertrain_protocol FOLDERS protocol
   PRIVATE peertrain_internal)
 peertrain_library(peertrain_transport FOLDERS transport
   PUBLIC peertrain_protocol
-  PRIVATE peertrain_internal peertrain_proto absl::synchronization Threads::Threads)
+  PRIVATE peertrain_internal peertrain_proto absl::synchronization OpenSSL::Crypto Threads::Threads)
 peertrain_library(peertrain FOLDERS actor checkpoint
   PUBLIC peertrain_core Eigen3::Eigen
   PRIVATE peertrain_internal peertrain_transport protobuf::libprotobuf OpenSSL::Crypto ZLIB::ZLIB)

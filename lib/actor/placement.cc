@@ -1,6 +1,7 @@
 #include "peertrain/placement.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "absl/strings/escaping.h"
@@ -48,6 +49,39 @@ absl::Status ReadPlaceOnHost(Placement& placement) {
   return list.ok() ? list : BadInput("in PEERTRAIN_GPUS, ", list.message());
 }
 
+absl::StatusOr<bool> Switch(const char* name, bool when_unset) {
+  const std::string text = Variable(name);
+  if (text.empty()) return when_unset;
+  if (text == "0" || text == "1") return text == "1";
+  return BadInput(name, " is \"", absl::Utf8SafeCEscape(text), "\": set it to 0 or 1");
+}
+
+absl::StatusOr<std::chrono::milliseconds> ReadHeartbeat() {
+  constexpr double kLeastSeconds = 0.1, kMostSeconds = 86'400;
+  const std::string text = Variable("PEERTRAIN_HEARTBEAT");
+  if (text.empty()) return kDefaultHeartbeat;
+  double seconds = 0;
+  if (absl::SimpleAtod(text, &seconds) && seconds >= kLeastSeconds && seconds <= kMostSeconds) {
+    return std::chrono::milliseconds(std::llround(seconds * 1000));
+  }
+  return BadInput("PEERTRAIN_HEARTBEAT is \"", absl::Utf8SafeCEscape(text),
+                  "\": set it to a number of seconds from ", kLeastSeconds, " to ", kMostSeconds);
+}
+
+absl::StatusOr<Arrival> ReadArrival(const Placement& placement) {
+  const std::string text = Variable("PEERTRAIN_ARRIVAL");
+  if (text.empty() || text == "founder") return Arrival::kFounder;
+  if (text != "replacement" && text != "extra") {
+    return BadInput("PEERTRAIN_ARRIVAL is \"", absl::Utf8SafeCEscape(text),
+                    "\": set it to founder, replacement or extra");
+  }
+  if (placement.coordinator.empty()) {
+    return BadInput("PEERTRAIN_ARRIVAL is ", text,
+                    ", but PEERTRAIN_COORDINATOR is not set: set it to the job's host:port");
+  }
+  return text == "extra" ? Arrival::kExtra : Arrival::kReplacement;
+}
+
 }  // namespace
 
 absl::StatusOr<Placement> Placement::FromEnvironment() {
@@ -71,8 +105,13 @@ absl::StatusOr<Placement> Placement::FromEnvironment() {
   RETURN_IF_ERROR(ReadPlaceOnHost(placement));
   const int share = std::clamp(UsableCores() / placement.local_workers, 1, kMaxThreads);
   ASSIGN_OR_RETURN(placement.threads, Number("PEERTRAIN_THREADS", 1, kMaxThreads, share));
-  ASSIGN_OR_RETURN(const int shared_memory, Number("PEERTRAIN_SHARED_MEMORY", 0, 1, 1));
-  placement.shared_memory = shared_memory == 1;
+  ASSIGN_OR_RETURN(placement.threads_by_default, Switch("PEERTRAIN_THREADS_BY_DEFAULT", false));
+  placement.threads_by_default |= Variable("PEERTRAIN_THREADS").empty();
+  ASSIGN_OR_RETURN(placement.shared_memory, Switch("PEERTRAIN_SHARED_MEMORY", true));
+  ASSIGN_OR_RETURN(placement.arrival, ReadArrival(placement));
+  placement.credentials = Variable("PEERTRAIN_CREDENTIALS");
+  ASSIGN_OR_RETURN(placement.insecure, Switch("PEERTRAIN_INSECURE", false));
+  ASSIGN_OR_RETURN(placement.heartbeat, ReadHeartbeat());
   return placement;
 }
 

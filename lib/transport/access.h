@@ -23,8 +23,27 @@ struct Access {
   std::string host = "127.0.0.1";
 };
 
+// A new secret, key and certificate.
+absl::StatusOr<std::shared_ptr<const Credentials>> MakeCredentials();
+
+// NotFound if there is no such file. InvalidArgument if it is malformed, if its group can write it,
+// or if others can read or write it.
+absl::StatusOr<std::shared_ptr<const Credentials>> LoadCredentials(const std::string& path);
+
+// Makes or replaces the file in one step, for its owner alone.
+absl::Status SaveCredentials(const Credentials& credentials, const std::string& path);
+
+// Where the coordinator at this host:port, with its real port, leaves its credentials for this
+// user. Makes the folder, and refuses one that is not this user's alone. A coordinator that was
+// killed leaves its file behind until the next replaces it, so read it anew for each attempt.
+absl::StatusOr<std::string> DefaultCredentialsFile(const std::string& coordinator);
+
+// False too for a name that does not resolve.
+bool IsLoopback(const std::string& host_and_port);
+
 // For a caller of the coordinator that `placement` names. NotFound while the credentials' file does
-// not exist, as before the server has started; InvalidArgument for any other fault.
+// not exist, as before the server has started, or while the coordinator's host has no address or no
+// route; InvalidArgument for any other fault.
 absl::StatusOr<Access> AccessFor(const Placement& placement);
 
 // Is the same for all who reach one coordinator with the same credentials, and gives nothing away.

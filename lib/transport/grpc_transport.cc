@@ -12,6 +12,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "transport/call_proof.h"
+#include "transport/credentials.h"
 #include "transport/frame.h"
 #include "transport/grpc_settings.h"
 #include "transport/mailbox.h"
@@ -22,7 +24,6 @@ namespace peertrain {
 namespace {
 
 constexpr char kMethod[] = "/peertrain.v1.Peer/Exchange";
-constexpr char kLoopback[] = "127.0.0.1";
 constexpr int64_t kArenaBytes = 128 << 20;
 
 grpc::ByteBuffer ToBuffer(const Frame& frame) {
@@ -69,11 +70,15 @@ class Stream {
 };
 
 struct DialedStream final : Stream {
+  DialedStream(const Access& access, const std::string& address)
+      : proof(access, address, context) {}
+
   void Read(void* tag) override { call->Read(&incoming, tag); }
   void Write(const grpc::ByteBuffer& buffer, void* tag) override { call->Write(buffer, tag); }
   void Cancel() override { context.TryCancel(); }
 
   grpc::ClientContext context;
+  CallProof proof;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call;
 };
 
@@ -93,13 +98,15 @@ void* Tag(Completion completion) { return new Completion(std::move(completion));
 
 class GrpcTransport final : public Transport {
  public:
-  explicit GrpcTransport(bool shared_memory) : shared_memory_(shared_memory) {}
+  GrpcTransport(bool shared_memory, Access access)
+      : access_(std::move(access)), gate_(access_), shared_memory_(shared_memory) {}
 
   ~GrpcTransport() override {
     {
       const std::lock_guard lock(mutex_);
       closing_ = true;
       for (const StreamPtr& stream : std::exchange(open_streams_, {})) stream->Cancel();
+      early_streams_.clear();
       peers_.clear();
     }
     watcher_.reset();
@@ -114,15 +121,21 @@ class GrpcTransport final : public Transport {
 
   absl::Status Start() {
     grpc::ServerBuilder builder;
-    Listen(builder, absl::StrCat(kLoopback, ":0"), &port_);
+    Listen(builder, absl::StrCat(access_.host, ":0"), access_, &port_);
     builder.RegisterAsyncGenericService(&service_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    if (server_ && port_ != 0) return absl::OkStatus();
-    return absl::UnavailableError(absl::StrCat("cannot listen on a free port of ", kLoopback));
+    if (!server_ || port_ == 0) {
+      return absl::UnavailableError(absl::StrCat("cannot listen on a free port of ", access_.host));
+    }
+    gate_.SetPort(port_);
+    // Before Connect, too, pings must be answered and strangers sent away.
+    Accept();
+    thread_ = std::thread([this] { Serve(); });
+    return absl::OkStatus();
   }
 
-  std::string address() const override { return absl::StrCat(kLoopback, ":", port_); }
+  std::string address() const override { return absl::StrCat(access_.host, ":", port_); }
 
   void Connect(const Membership& membership, int rank, Handlers handlers) override {
     self_ = {.job = membership.job, .epoch = membership.epoch, .sender = rank};
@@ -132,8 +145,7 @@ class GrpcTransport final : public Transport {
     if (shared_memory_) arena_ = SharedArena::Create(kArenaBytes, LaneControlBytes(peers_.size()));
     for (Peer& peer : peers_) peer.mailbox = std::make_unique<Mailbox>(self_, arena_.get());
     for (int peer = 0; peer < rank; ++peer) Dial(peer, membership.members[peer].address);
-    Accept();
-    thread_ = std::thread([this] { Serve(); });
+    for (const StreamPtr& stream : std::exchange(early_streams_, {})) ReadNext(stream);
     if (arena_ == nullptr) return;
     watcher_ = std::make_unique<LaneWatcher>(*arena_, [this] {
       const std::lock_guard delivery(delivery_);
@@ -179,17 +191,29 @@ class GrpcTransport final : public Transport {
     }
   }
 
-  // These four require mutex_, and that closing_ is false.
+  // These six require mutex_, and that closing_ is false.
 
   void Dial(int peer, const std::string& address) {
-    const auto stream = std::make_shared<DialedStream>();
+    const auto stream = std::make_shared<DialedStream>(access_, address);
     stream->peer = peer;
-    stream->call = grpc::GenericStub(OpenChannel(address))
+    stream->call = grpc::GenericStub(OpenChannel(address, access_))
                        .PrepareCall(&stream->context, kMethod, queue_.get());
     open_streams_.insert(stream);
     stream->call->StartCall(Tag([this, stream, address](bool ok) {
       const std::lock_guard delivery(delivery_);
       if (!ok) return Close(stream, absl::UnavailableError("cannot connect to " + address));
+      const std::lock_guard lock(mutex_);
+      if (!closing_) AwaitAnswer(stream, address);
+    }));
+  }
+
+  // Nothing is written before the answer either: the port of a dead peer may be anybody's by now.
+  void AwaitAnswer(const std::shared_ptr<DialedStream>& stream, const std::string& address) {
+    stream->call->ReadInitialMetadata(Tag([this, stream, address](bool ok) {
+      const std::lock_guard delivery(delivery_);
+      if (!ok || !stream->proof.CheckAnswer(stream->context).ok()) {
+        return Close(stream, absl::UnavailableError(address + " did not prove the job's secret"));
+      }
       const std::lock_guard lock(mutex_);
       if (closing_) return;
       peers_[stream->peer].stream = stream;
@@ -205,10 +229,24 @@ class GrpcTransport final : public Transport {
                            const std::lock_guard lock(mutex_);
                            if (!ok || closing_) return;
                            Accept();
-                           if (stream->context.method() != kMethod) return stream->Cancel();
-                           open_streams_.insert(stream);
-                           ReadNext(stream);
+                           Answer(stream);
                          }));
+  }
+
+  void Answer(const std::shared_ptr<AcceptedStream>& stream) {
+    if (const absl::Status status = gate_.Admit(stream->context); !status.ok()) {
+      return stream->call.Finish({grpc::UNAUTHENTICATED, std::string(status.message())},
+                                 Tag([stream](bool) {}));
+    }
+    if (stream->context.method() != kMethod) return stream->Cancel();
+    open_streams_.insert(stream);
+    // If this fails, so does the read.
+    stream->call.SendInitialMetadata(Tag([this, stream](bool) {
+      const std::lock_guard lock(mutex_);
+      if (closing_) return;
+      if (peers_.empty()) return early_streams_.push_back(stream);
+      ReadNext(stream);
+    }));
   }
 
   void ReadNext(const StreamPtr& stream) {
@@ -311,6 +349,8 @@ class GrpcTransport final : public Transport {
     handlers_.lost(stream->peer, cause);
   }
 
+  const Access access_;
+  Gate gate_;
   grpc::AsyncGenericService service_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
@@ -331,12 +371,19 @@ class GrpcTransport final : public Transport {
   std::unique_ptr<SharedArena> arena_;
   std::vector<Peer> peers_;
   std::set<StreamPtr> open_streams_;
+  // Those of them that were accepted before Connect, and are not read yet.
+  std::vector<StreamPtr> early_streams_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory) {
-  auto transport = std::make_unique<GrpcTransport>(shared_memory);
+  return MakeGrpcTransport(shared_memory, {.credentials = std::make_shared<Credentials>()});
+}
+
+absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory,
+                                                             const Access& access) {
+  auto transport = std::make_unique<GrpcTransport>(shared_memory, access);
   if (absl::Status status = transport->Start(); !status.ok()) return status;
   return transport;
 }

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "protocol/membership.h"
 #include "protocol/message.h"
+#include "transport/access.h"
 
 namespace peertrain {
 
@@ -47,8 +48,12 @@ class Transport {
   virtual void Poll() {}
 };
 
-// Listens on a free port of the loopback interface. With `shared_memory`, messages for peers on
-// this host bypass the socket while there is room; all others are sent without a copy.
+// Listens on a free port of `access.host`, and talks only to those who prove the secret. With
+// `shared_memory`, messages for peers on this host bypass the socket while there is room; all
+// others are sent without a copy.
+absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory,
+                                                             const Access& access);
+// With an empty secret.
 absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory);
 
 // For a job of one worker: no socket and no thread.

@@ -38,11 +38,20 @@ absl::StatusOr<ListenAddress> CheckListenAddress(const std::string& address) {
     return BadInput(refusal, "write host:port, with a port from 0 to 65535");
   }
   sockaddr_in socket_address{.sin_family = AF_INET, .sin_port = htons(parsed.port)};
-  if (inet_pton(AF_INET, parsed.host.c_str(), &socket_address.sin_addr) != 1 ||
-      ntohl(socket_address.sin_addr.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET) {
-    return BadInput(refusal, "this version listens on loopback only, so use 127.0.0.1");
+  if (inet_pton(AF_INET, parsed.host.c_str(), &socket_address.sin_addr) != 1) {
+    return BadInput(refusal, "write the host as an IPv4 address, such as 127.0.0.1");
   }
-  if (const int error = parsed.port == 0 ? 0 : TryToBind(socket_address); error != 0) {
+  const uint32_t host = ntohl(socket_address.sin_addr.s_addr);
+  if (host == INADDR_ANY || host == INADDR_BROADCAST || IN_MULTICAST(host)) {
+    return BadInput(refusal,
+                    "workers need an address that they can dial, so name one of this host's, as "
+                    "`hostname -I` lists them");
+  }
+  const int error = TryToBind(socket_address);
+  if (error == EADDRNOTAVAIL) {
+    return BadInput(refusal, "it is not an address of this host; `hostname -I` lists those");
+  }
+  if (error != 0) {
     return BadInput(refusal, std::strerror(error), "; choose another port, or 0 for any free one");
   }
   return parsed;

@@ -11,8 +11,8 @@ struct ListenAddress {
   int port = 0;
 };
 
-// Parses host:port. InvalidArgument unless the host is an IPv4 loopback address, and the port is 0
-// or can be bound.
+// Parses host:port. InvalidArgument unless the host is one IPv4 address of this host, and the port
+// is 0 or can be bound.
 absl::StatusOr<ListenAddress> CheckListenAddress(const std::string& address);
 
 }  // namespace peertrain::server
