@@ -9,7 +9,8 @@ build_packages=(
 )
 python_packages=(python3-venv)
 deb_packages=(dpkg-dev file)
-test_packages=("${python_packages[@]}" "${deb_packages[@]}" git make)
+fuzz_packages=(clang libclang-rt-dev)
+test_packages=("${python_packages[@]}" "${deb_packages[@]}" "${fuzz_packages[@]}" git make)
 bench_packages=("${python_packages[@]}" libgloo-dev)
 # clang-tidy cannot read GCC's omp.h. Its plugin needs the headers of Clang and LLVM.
 lint_packages=("${bench_packages[@]}" clang-format clang-tidy libomp-dev libclang-dev llvm-dev)
