@@ -2,8 +2,6 @@
 
 #include <openssl/crypto.h>
 
-#include <map>
-
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
 #include "transport/credentials.h"
@@ -23,18 +21,17 @@ std::string Proof(const Access& access, const char* role, int port, const std::s
   return Sign(*access.credentials, absl::StrCat(role, " ", access.tls ? -1 : port, " ", nonce));
 }
 
-// Empty if the key is missing.
-std::string ValueOf(const std::multimap<grpc::string_ref, grpc::string_ref>& metadata,
-                    const char* key) {
-  const auto entry = metadata.find(key);
-  return entry == metadata.end() ? "" : std::string(entry->second.data(), entry->second.size());
-}
-
 bool EqualInConstantTime(const std::string& a, const std::string& b) {
   return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
 }
 
 }  // namespace
+
+std::string ValueOf(const std::multimap<grpc::string_ref, grpc::string_ref>& metadata,
+                    const char* key) {
+  const auto entry = metadata.find(key);
+  return entry == metadata.end() ? "" : std::string(entry->second.data(), entry->second.size());
+}
 
 CallProof::CallProof(const Access& access, const std::string& address, grpc::ClientContext& context)
     : address_(address) {

@@ -5,6 +5,7 @@
 #include <grpcpp/client_context.h>
 #include <grpcpp/server_context.h>
 
+#include <map>
 #include <mutex>
 #include <set>
 #include <string>
@@ -13,6 +14,10 @@
 #include "transport/access.h"
 
 namespace peertrain {
+
+// Empty if the key is missing.
+std::string ValueOf(const std::multimap<grpc::string_ref, grpc::string_ref>& metadata,
+                    const char* key);
 
 // The caller's side, for one call.
 class CallProof {

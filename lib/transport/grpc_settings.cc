@@ -1,11 +1,13 @@
 #include "transport/grpc_settings.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/security/server_credentials.h>
 
 #include <algorithm>
 #include <limits>
+#include <mutex>
 
 #include "absl/synchronization/mutex.h"
 #include "transport/credentials.h"
@@ -28,13 +30,21 @@ int HeartbeatMs(const Access& access) {
 
 int HandshakeMs(const Access& access) { return std::max(HeartbeatMs(access), kLeastHandshakeMs); }
 
+void PrepareProcess() {
+  // Debian builds Abseil with this debugging aid on, and gRPC pays for it at every lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  // This is never undone. gRPC would otherwise shut down with its last object, which can take 10 s
+  // after a write to a full socket.
+  grpc_init();
+}
+
 // Large frames keep a message in one piece, and the protocol's credit is what bounds memory. gRPC's
 // probing of the link stays on: only it widens the connection's window, and without it every
 // message of 256 KiB waits for a round trip.
 template <typename Set>
 void SetSharedArguments(const Access& access, Set set) {
-  // Debian builds Abseil with this debugging aid on, and gRPC pays for it at every lock.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  static std::once_flag prepared;
+  std::call_once(prepared, PrepareProcess);
   set(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes);
   set(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 64 << 20);
   set(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);

@@ -11,8 +11,9 @@
 namespace peertrain {
 
 // Both ends ping, and end a connection's calls once the other has been silent for
-// `access.heartbeat`. Pings are answered only while some thread of the process waits on a gRPC
-// queue or call. Every call also needs what call_proof.h has.
+// `access.heartbeat`: a server at most an eighth later, and a caller, which gRPC lets ping only
+// once a second, at most a second later. Pings are answered only while some thread of the process
+// waits on a gRPC queue or call. Every call also needs what call_proof.h has.
 
 // A connection of its own to `address`, which ignores proxy variables and reconnects quickly.
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Access& access);

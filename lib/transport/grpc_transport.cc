@@ -14,6 +14,8 @@
 #include "absl/strings/str_cat.h"
 #include "transport/call_proof.h"
 #include "transport/credentials.h"
+#include "transport/cut_connections.h"
+#include "transport/endpoint.h"
 #include "transport/frame.h"
 #include "transport/grpc_settings.h"
 #include "transport/mailbox.h"
@@ -24,6 +26,8 @@ namespace peertrain {
 namespace {
 
 constexpr char kMethod[] = "/peertrain.v1.Peer/Exchange";
+// Tells the caller where its connection comes from, which gRPC does not.
+constexpr char kCallerKey[] = "peertrain-caller";
 constexpr int64_t kArenaBytes = 128 << 20;
 
 grpc::ByteBuffer ToBuffer(const Frame& frame) {
@@ -108,6 +112,8 @@ class GrpcTransport final : public Transport {
       for (const StreamPtr& stream : std::exchange(open_streams_, {})) stream->Cancel();
       early_streams_.clear();
       peers_.clear();
+      // A write to a frozen peer would otherwise hold this up for a heartbeat.
+      if (writes_ > 0) CutConnections(connections_);
     }
     watcher_.reset();
     if (server_) server_->Shutdown(std::chrono::system_clock::now());
@@ -216,6 +222,8 @@ class GrpcTransport final : public Transport {
       }
       const std::lock_guard lock(mutex_);
       if (closing_) return;
+      const std::string caller = ValueOf(stream->context.GetServerInitialMetadata(), kCallerKey);
+      connections_.emplace(PortOf(caller), PortOf(address));
       peers_[stream->peer].stream = stream;
       WriteNext(stream->peer);
       ReadNext(stream);
@@ -240,6 +248,8 @@ class GrpcTransport final : public Transport {
     }
     if (stream->context.method() != kMethod) return stream->Cancel();
     open_streams_.insert(stream);
+    connections_.emplace(port_, PortOf(stream->context.peer()));
+    stream->context.AddInitialMetadata(kCallerKey, stream->context.peer());
     // If this fails, so does the read.
     stream->call.SendInitialMetadata(Tag([this, stream](bool) {
       const std::lock_guard lock(mutex_);
@@ -263,9 +273,11 @@ class GrpcTransport final : public Transport {
     if (!frame) return;
     if (peer.writing) return peer.mailbox->PutBack(*std::move(frame));
     peer.writing = true;
+    ++writes_;
     // A failed write needs no report, since the stream's read fails too.
     peer.stream->Write(ToBuffer(*frame), Tag([this, rank, stream = peer.stream](bool ok) {
                          const std::lock_guard lock(mutex_);
+                         --writes_;
                          if (!ok || closing_) return;
                          peers_[rank].writing = false;
                          WriteNext(rank);
@@ -373,6 +385,9 @@ class GrpcTransport final : public Transport {
   std::set<StreamPtr> open_streams_;
   // Those of them that were accepted before Connect, and are not read yet.
   std::vector<StreamPtr> early_streams_;
+  // These two count lost peers too.
+  std::set<PortPair> connections_;
+  int writes_ = 0;
 };
 
 }  // namespace
