@@ -80,8 +80,10 @@ TEST_CASE("A burst that overflows the lane arrives once, after the receiver has 
   std::promise<void> connected, burst_sent, all_arrived;
   const std::future<void> may_receive = burst_sent.get_future();
   std::multiset<int64_t> numbers;
-  std::unique_ptr<Transport> receiver = Unwrap(MakeGrpcTransport(/*shared_memory=*/true));
-  const std::unique_ptr<Transport> sender = Unwrap(MakeGrpcTransport(/*shared_memory=*/true));
+  const Access access{.credentials = Unwrap(MakeCredentials())};
+  std::unique_ptr<Transport> receiver = Unwrap(MakeGrpcTransport(/*shared_memory=*/true, access));
+  const std::unique_ptr<Transport> sender =
+      Unwrap(MakeGrpcTransport(/*shared_memory=*/true, access));
   const Membership membership{
       .members = {{.address = receiver->address()}, {.rank = 1, .address = sender->address()}}};
   const auto ignore = [](const auto&...) {};

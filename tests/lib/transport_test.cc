@@ -1,10 +1,9 @@
 #include "transport/transport.h"
 
-#include <condition_variable>
-#include <mutex>
 #include <numeric>
 #include <tuple>
 
+#include "lib/test_peer.h"
 #include "peertrain/v1/peer.pb.h"
 #include "support/test.h"
 #include "transport/frame.h"
@@ -12,20 +11,6 @@
 
 namespace peertrain::test {
 namespace {
-
-Gradient GradientOf(const std::vector<float>& floats) {
-  Gradient gradient{.batch = 9, .version = 4, .pieces = {{.chunk = 3, .rows = {1, 300}}}};
-  gradient.payload.Append(floats.data(), static_cast<int64_t>(floats.size()));
-  return gradient;
-}
-
-std::vector<float> FloatsOf(const MessageBody& body) {
-  const Payload& payload = *PayloadOf(body);
-  std::vector<float> floats(payload.bytes() / sizeof(float));
-  const Region all{floats.data(), std::ssize(floats)};
-  MakeCpuDevice()->Import(payload.parts, {&all, 1});
-  return floats;
-}
 
 const std::vector<float> kFirst{1.5f, -2, 3};
 const std::vector<float> kSecond{4, 5};
@@ -164,52 +149,13 @@ TEST_CASE("A mailbox") {
   }
 }
 
-class Endpoint {
- public:
-  explicit Endpoint(bool shared_memory) : transport(Unwrap(MakeGrpcTransport(shared_memory))) {}
-
-  void Send(int to, const std::vector<float>& floats) const {
-    transport->Send({{.to = to, .body = GradientOf(floats)}}, Urgency::kNow);
-  }
-
-  void Connect(const Membership& membership, int rank) {
-    const auto note = [this](auto& list, auto item) {
-      const std::lock_guard lock(mutex_);
-      list.push_back(std::move(item));
-      changed_.notify_all();
-    };
-    transport->Connect(membership, rank,
-                       {.connected = [=, this](int peer) { note(connected, peer); },
-                        .received =
-                            [=, this](std::vector<Message> messages) {
-                              for (Message& message : messages) note(received, std::move(message));
-                            },
-                        .lost = [=, this](int peer, const absl::Status&) { note(lost, peer); }});
-  }
-
-  template <typename T>
-  std::vector<T> Await(const std::vector<T>& list, size_t count) {
-    std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, std::chrono::seconds(60), [&] { return list.size() >= count; });
-    REQUIRE(list.size() == count);
-    return list;
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-
- public:
-  std::vector<int> connected, lost;
-  std::vector<Message> received;
-  std::unique_ptr<Transport> transport;
-};
-
 TEST_CASE("gRPC carries messages between two workers") {
   std::vector<float> floats(2'000'000);  // over gRPC's default limit
   std::iota(floats.begin(), floats.end(), 0.0f);
-  const bool shared_memory = GENERATE(false, true);
-  Endpoint first(shared_memory), second(shared_memory);
+  const int way = GENERATE(0, 1, 2);
+  const bool shared_memory = way == 1;
+  const Access access = NewAccess(/*tls=*/way == 2);
+  TestPeer first(access, shared_memory), second(access, shared_memory);
   const Membership membership{.job = 77,
                               .epoch = 2,
                               .members = {{.address = first.transport->address()},
@@ -230,17 +176,21 @@ TEST_CASE("gRPC carries messages between two workers") {
     second.Connect(membership, 1);
     second.Await(second.connected, 1);
     const bool dialer_leaves = GENERATE(true, false);
-    Endpoint& leaving = dialer_leaves ? second : first;
-    Endpoint& staying = dialer_leaves ? first : second;
+    TestPeer& leaving = dialer_leaves ? second : first;
+    TestPeer& staying = dialer_leaves ? first : second;
     for (int i = 0; i < 4; ++i) leaving.Send(!dialer_leaves, floats);
     leaving.transport.reset();
     CHECK(staying.Await(staying.lost, 1)[0] == dialer_leaves);
     staying.Send(dialer_leaves, floats);
   }
-  SECTION("and hangs up on a worker of another job") {
+  SECTION("and hangs up on a worker of another job or epoch") {
     Membership other = membership;
-    other.job = 78;
-    Endpoint stranger(shared_memory);
+    if (GENERATE(true, false)) {
+      ++other.job;
+    } else {
+      --other.epoch;
+    }
+    TestPeer stranger(access, shared_memory);
     stranger.Connect(other, 1);
     stranger.Await(stranger.lost, 1);
     second.Connect(membership, 1);

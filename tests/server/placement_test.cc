@@ -34,8 +34,9 @@ double QuotaWith(const Pairs& files) {
 
 absl::StatusOr<Placement> PlacementWith(const Pairs& variables) {
   const auto clear = [] {
-    for (const std::string name :
-         {"COORDINATOR", "RANK", "WORKERS", "THREADS", "GPUS", "LOCAL_RANK", "LOCAL_WORKERS"}) {
+    for (const std::string name : {"COORDINATOR", "RANK", "WORKERS", "THREADS", "GPUS",
+                                   "LOCAL_RANK", "LOCAL_WORKERS", "SHARED_MEMORY", "CREDENTIALS",
+                                   "INSECURE", "HEARTBEAT", "ARRIVAL", "THREADS_BY_DEFAULT"}) {
       unsetenv(("PEERTRAIN_" + name).c_str());
     }
   };
@@ -129,6 +130,31 @@ TEST_CASE("All workers are taken to be on one host, unless the environment says 
   CHECK(apart.gpus == "0,2");
 }
 
+TEST_CASE("Access, the heartbeat and the way of arrival come from the environment") {
+  Pairs variables = {{"COORDINATOR", "127.0.0.1:9"}, {"RANK", "0"}, {"WORKERS", "1"}};
+  const Placement usual = Unwrap(PlacementWith(variables));
+  CHECK(usual.credentials.empty());
+  CHECK_FALSE(usual.insecure);
+  CHECK(usual.heartbeat.count() == 5000);
+  CHECK(usual.arrival == Arrival::kFounder);
+
+  variables.insert(
+      {{"CREDENTIALS", "a b"}, {"INSECURE", "1"}, {"HEARTBEAT", "0.29"}, {"ARRIVAL", "extra"}});
+  const Placement chosen = Unwrap(PlacementWith(variables));
+  CHECK(chosen.credentials == "a b");
+  CHECK(chosen.insecure);
+  CHECK(chosen.heartbeat.count() == 290);
+  CHECK(chosen.arrival == Arrival::kExtra);
+  variables["ARRIVAL"] = "replacement";
+  CHECK(Unwrap(PlacementWith(variables)).arrival == Arrival::kReplacement);
+}
+
+TEST_CASE("Threads are by default unless they are set, and not marked as a default") {
+  CHECK(Unwrap(PlacementWith({})).threads_by_default);
+  CHECK_FALSE(Unwrap(PlacementWith({{"THREADS", "2"}})).threads_by_default);
+  CHECK(Unwrap(PlacementWith({{"THREADS", "2"}, {"THREADS_BY_DEFAULT", "1"}})).threads_by_default);
+}
+
 TEST_CASE("A variable that is malformed or missing is named") {
   const auto with = [](const std::string& name, const std::string& value) {
     Pairs variables = {{"COORDINATOR", "127.0.0.1:9"}, {"RANK", "1"}, {"WORKERS", "2"}};
@@ -143,6 +169,13 @@ TEST_CASE("A variable that is malformed or missing is named") {
   CheckBadInput(with("THREADS", "0"), "PEERTRAIN_THREADS");
   CheckBadInput(with("LOCAL_WORKERS", "3"), "PEERTRAIN_LOCAL_WORKERS");
   CheckBadInput(with("GPUS", "0;1"), "in PEERTRAIN_GPUS");
+  for (const std::string name : {"INSECURE", "HEARTBEAT", "ARRIVAL", "THREADS_BY_DEFAULT"}) {
+    CheckBadInput(with(name, "yes"), "PEERTRAIN_" + name + " is \"yes\"");
+  }
+  for (const char* seconds : {"0.09", "-1", "nan", "inf", "5s"}) {
+    CheckBadInput(with("HEARTBEAT", seconds), "seconds from 0.1");
+  }
+  CheckBadInput(PlacementWith({{"ARRIVAL", "extra"}}), "PEERTRAIN_COORDINATOR is not set");
 }
 
 }  // namespace
