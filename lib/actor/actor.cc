@@ -58,8 +58,6 @@ void Actor::Prepare(Task task, RowSets rows) {
                    [&](Participant& participant) { participant.Prepare(task, std::move(rows)); });
 }
 
-absl::Status Actor::Begin() { return EndJobOn(exchange_.BeginWhenReady()); }
-
 absl::Status Actor::AwaitDevice() {
   device_->EndTask();
   return EndJobOn(StatusOfDevice(*device_));
@@ -84,17 +82,17 @@ absl::StatusOr<Batch> Actor::BeginBatch(const RowNames& names) {
     if (prefetched_) return OutOfTurn("BeginBatch", "with rows, but Prefetch has named them");
     RETURN_IF_ERROR(Prefetch(names));
   }
-  RETURN_IF_ERROR(Begin());
+  RETURN_IF_ERROR(Begin(next_batch_));
   state_ = State::kInBatch;
   open_batch_ = std::exchange(next_batch_, next_batch_ + layout_.workers);
   prefetched_.reset();
   open_tables_ = std::exchange(prefetched_tables_, {});
   Prepare(NextTask(), {});
 
-  const Progress own = exchange_.Access([&](Participant& participant) {
+  const Tally own = exchange_.Access([&](Participant& participant) {
     pusher_ = &participant.current().pusher();
     const Node& node = participant.shared();
-    return Progress{node.VersionOf(node.plan().owners()), node.owner().stats()};
+    return Tally{node.VersionOf(node.plan().owners()), node.owner().stats()};
   });
   if (own.stats.batches >= kBatchesBeforeWarning) WarnOfDrops(own.stats);
   return Batch(*this, open_batch_, own.version);
@@ -113,6 +111,7 @@ absl::Status Actor::EndBatch(BatchResult result) {
   exchange_.Update(Urgency::kNow, [&](Participant& participant) {
     participant.EndBatch(result.loss, result.weight);
   });
+  if (std::exchange(attempting_, false)) coordinator_->EndAttempt();
   state_ = State::kBetweenTasks;
   ++batches_computed_;
   return absl::OkStatus();
@@ -130,7 +129,7 @@ absl::StatusOr<Pause> Actor::BeginPause() {
   for (std::vector<float>& values : host_values_) values.clear();
   // A step that failed must not be evaluated or saved.
   RETURN_IF_ERROR(AwaitDevice());
-  const absl::StatusOr<Progress> progress = AgreeOnProgress();
+  const absl::StatusOr<Tally> progress = AgreeOnProgress();
   RETURN_IF_ERROR(EndJobOn(progress.status()));
   state_ = State::kInPause;
   pause_stats_ = progress->stats;
@@ -138,18 +137,18 @@ absl::StatusOr<Pause> Actor::BeginPause() {
   return Pause(*this, ++pauses_, progress->version, pause_stats_, at_last_pause());
 }
 
-absl::StatusOr<Actor::Progress> Actor::AgreeOnProgress() {
-  const Progress own = exchange_.Access([](Participant& participant) {
+absl::StatusOr<Actor::Tally> Actor::AgreeOnProgress() {
+  const Tally own = exchange_.Access([](Participant& participant) {
     const Owner& owner = participant.shared().owner();
-    return Progress{owner.version(), owner.stats()};
+    return Tally{owner.version(), owner.stats()};
   });
   if (layout_.mode != Mode::kAsync) return own;
   ASSIGN_OR_RETURN(const auto all,
                    collectives_->Gather("the start of a pause",
                                         {reinterpret_cast<const char*>(&own), sizeof own}));
-  Progress worst{.stats = {.gradients_dropped = -1}};
+  Tally worst{.stats = {.gradients_dropped = -1}};
   for (const int owner : plan_->owners()) {
-    Progress theirs;
+    Tally theirs;
     all[owner].copy(reinterpret_cast<char*>(&theirs), sizeof theirs);
     if (theirs.stats.gradients_dropped > worst.stats.gradients_dropped) worst = theirs;
   }
@@ -203,20 +202,11 @@ absl::Status Actor::Finish() {
     RETURN_IF_ERROR(BeginPause().status());
     // The caller has no handle to this pause, and so cannot mend its end.
     if (const absl::Status ended = EndPause(vote); !ended.ok()) {
+      if (IsRollback(ended)) return ended;
       return Conclude(absl::AbortedError(absl::StrCat("in Finish, ", ended.message())));
     }
   }
   return outcome_;
-}
-
-absl::Status Actor::Conclude(absl::Status outcome) {
-  if (done()) return outcome_;
-  // Whatever else went wrong after a GPU's failure is likely to have followed from it.
-  if (absl::Status failure = StatusOfDevice(*device_); !failure.ok()) outcome = std::move(failure);
-  coordinator_->Leave(outcome);
-  exchange_.Disconnect();
-  state_ = State::kDone;
-  return outcome_ = std::move(outcome);
 }
 
 absl::Status Actor::Together(const std::string& call, const Collective& run) {
@@ -232,6 +222,21 @@ absl::Status Actor::Together(const std::string& call, const Collective& run) {
   RETURN_IF_ERROR(EndJobOn(collectives_->failure()));
   if (meets) Resume();
   return status;
+}
+
+absl::Status Actor::Spread(Param param, int root, const Fill& fill,
+                           const std::function<void(int64_t, std::span<const float>)>& assign) {
+  constexpr int64_t kSlice = Collectives::kSliceBytes / sizeof(float);
+  const int64_t size = model_.params()[param.index].size();
+  std::vector<float> slice;
+  for (int64_t offset = 0; offset < size; offset += kSlice) {
+    slice.resize(std::min(kSlice, size - offset));
+    if (root == layout_.rank) RETURN_IF_ERROR(fill(offset, slice));
+    RETURN_IF_ERROR(
+        collectives_->Broadcast("values", std::as_writable_bytes(std::span(slice)), root));
+    assign(offset, slice);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Actor::Assign(Param param, int root, const Fill& fill) {
@@ -254,8 +259,10 @@ absl::StatusOr<std::vector<float>> Actor::Fetch(std::vector<Piece> pieces, Weigh
   exchange_.Update(Urgency::kNow, [&](Participant& participant) {
     participant.shared().StartReading(std::move(pieces), weights == Weights::kAveraged);
   });
-  RETURN_IF_ERROR(EndJobOn(exchange_.Await(
-      [](Participant& participant) { return !participant.shared().reader().AwaitedOwner(); },
+  RETURN_IF_ERROR(EndJobOn(Await(
+      [](const Exchange::State& state) {
+        return !state.participant->shared().reader().AwaitedOwner();
+      },
       [](Participant& participant) {
         return absl::StrCat("values from rank ",
                             participant.shared().reader().AwaitedOwner().value_or(0));
@@ -286,7 +293,7 @@ TensorView<const float> Actor::HostValues(Param param) {
 }
 
 JobStats Actor::job_stats() const {
-  if (state_ == State::kInPause || succeeded()) return pause_stats_;
+  if (state_ == State::kInPause || succeeded() || !exchange_.has_participant()) return pause_stats_;
   const JobStats own = exchange_.Access(
       [](Participant& participant) { return participant.shared().owner().stats(); });
   // A worker that owns nothing may know only what the last pause agreed on.
@@ -294,13 +301,14 @@ JobStats Actor::job_stats() const {
 }
 
 WorkerStats Actor::worker_stats() const {
-  return exchange_.Access([&](Participant& participant) {
-    const Owner& owner = participant.shared().owner();
-    return WorkerStats{.batches = batches_computed_,
-                       .payload_bytes_sent = exchange_.payload_bytes_sent(),
-                       .gradients_dropped = owner.stats().gradients_dropped,
-                       .gradients_duplicate = owner.duplicates()};
+  WorkerStats stats{.batches = batches_computed_,
+                    .payload_bytes_sent = exchange_.payload_bytes_sent()};
+  if (!exchange_.has_participant()) return stats;
+  exchange_.Access([&](Participant& participant) {
+    stats.gradients_dropped = participant.shared().owner().stats().gradients_dropped;
+    stats.gradients_duplicate = participant.shared().owner().duplicates();
   });
+  return stats;
 }
 
 }  // namespace peertrain

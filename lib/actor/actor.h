@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -8,8 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "actor/checkpointer.h"
 #include "actor/collectives.h"
 #include "actor/exchange.h"
+#include "actor/protection.h"
+#include "actor/signal_catcher.h"
 #include "device/device.h"
 #include "peertrain/worker.h"
 #include "transport/coordinator_link.h"
@@ -23,8 +27,7 @@ class Actor {
   static absl::StatusOr<std::unique_ptr<Actor>> Join(const Model& model, const Optimizer& optimizer,
                                                      const JobOptions& options);
 
-  // The exchange's threads may use the coordinator's link, so they stop first.
-  ~Actor() { exchange_.Disconnect(); }
+  ~Actor();
 
   // As in Worker.
   std::optional<int64_t> next_batch() const;
@@ -35,9 +38,10 @@ class Actor {
   bool done() const { return state_ == State::kDone; }
   // Ends the job, unless it has ended, and returns how it did.
   absl::Status Conclude(absl::Status outcome);
-  absl::Status EndJobOn(const absl::Status& status) {
-    return status.ok() ? status : Conclude(status);
-  }
+  // The same for any error but a Rollback, after which it enters the next epoch.
+  absl::Status EndJobOn(const absl::Status& status);
+  // Calls `stretch` until the job is done, and enters a new epoch only between two calls.
+  absl::Status Run(const std::function<absl::Status()>& stretch);
 
   bool in_batch(int64_t index) const { return state_ == State::kInBatch && open_batch_ == index; }
   // Errors of `call`, unless that batch or pause is open, or none is.
@@ -72,7 +76,7 @@ class Actor {
   // Of the node that peers talk to.
   const ShardPlan& plan() const { return *plan_; }
   const std::vector<int>& OwnersOf(Param param) const { return owners_[param.index]; }
-  bool has_averages() const { return has_averages_; }
+  bool has_averages() const { return rule_.average_decay().has_value(); }
   const std::vector<WorkerInfo>& workers() const { return workers_; }
   Exchange& exchange() { return exchange_; }
   Device& device() { return *device_; }
@@ -83,51 +87,91 @@ class Actor {
   enum class State { kBetweenTasks, kInBatch, kInPause, kDone };
   // A pause ends the job when one worker says kStop, or all say kFinish.
   enum class Vote : char { kGoOn, kFinish, kStop };
-  struct Progress {
+  struct Tally {
     int64_t version = 0;
     JobStats stats;
   };
 
-  Actor(Model model, const JobLayout& layout, JobOptions options);
-
   // In actor_join.cc.
-  absl::Status Connect(const UpdateRule& rule, const Placement& placement);
+  Actor(Model model, UpdateRule rule, JobOptions options, const Placement& placement,
+        Heritage heritage);
+  std::unique_ptr<Device> MakeDevice() const;
+
+  // In actor_epoch.cc. Regroup tries until it is in an epoch, or the job has ended.
+  absl::Status Regroup();
+  absl::Status EnterEpoch();
+  void LeaveEpoch();
+  absl::StatusOr<Membership> Apply();
+  // Unset when the job begins from nothing.
+  absl::StatusOr<std::optional<Bookmark>> AgreeOnOrigin(const Membership& membership);
+  absl::Status AwaitPeers(const Membership& membership);
+  absl::Status Restore(Node& node);
   absl::Status Initialize(Node& node);
+  void TakePlaces(const Membership& membership, const ShardPlan& plan);
+  absl::Status TellOfRestart(const Membership& membership, std::optional<Bookmark> origin);
+
+  // In actor_waits.cc. Tend takes in the coordinator's news, and sees to snapshots.
+  absl::Status Tend();
+  absl::Status TendPeers();
+  // awaited(participant) says in words what a wait that timed out was for.
+  absl::Status Await(Exchange::Condition done, std::string (*awaited)(Participant&));
+  absl::Status AwaitTask();
+  // Begins the prepared task, which is that batch or else a pause or barrier.
+  absl::Status Begin(std::optional<int64_t> batch = std::nullopt);
+
   absl::Status Spread(Param param, int root, const Fill& fill,
                       const std::function<void(int64_t, std::span<const float>)>& assign);
 
   Task NextTask() const;
   void Prepare(Task task, RowSets rows);
-  absl::Status Begin();
   absl::Status EndPause(Vote vote);
   // After a pause or barrier.
   void Resume();
   bool at_last_pause() const { return !layout_.iterator && agenda_.last_pause(); }
-  absl::StatusOr<Progress> AgreeOnProgress();
+  absl::StatusOr<Tally> AgreeOnProgress();
   void WarnOfDrops(const JobStats& stats);
   // Without the exchange's lock, so that peers are served meanwhile.
   absl::Status AwaitDevice();
   absl::Status OutOfTurn(const std::string& call, const std::string& why) const;
 
   const Model model_;
+  const UpdateRule rule_;
   const JobOptions options_;
+  const Placement placement_;
+  // In this order, because each uses those before it until it is destroyed.
+  std::unique_ptr<Device> device_;
+  Application application_;
+  Exchange exchange_;
+  std::unique_ptr<CoordinatorLink> coordinator_;
+  Checkpointer checkpointer_;
+  Protection protection_;
+  std::optional<SignalCatcher> signals_;
+  std::string job_name_;
+  // Whether Join has returned, and whether Run is in the user's callbacks.
+  bool joined_ = false;
+  bool in_run_ = false;
+
+  // Of this epoch.
   JobLayout layout_;
   std::vector<WorkerInfo> workers_;
   const ShardPlan* plan_ = nullptr;
   // By parameter.
   std::vector<std::vector<int>> owners_;
-  bool has_averages_ = false;
-  // In this order, because each uses the one before it until it is destroyed.
-  std::unique_ptr<Device> device_;
-  Exchange exchange_;
-  std::unique_ptr<CoordinatorLink> coordinator_;
   std::optional<Collectives> collectives_;
+  bool device_is_used_ = false;
+  // Until then the coordinator is told of each batch; and whether it was of the open one.
+  std::chrono::steady_clock::time_point careful_until_;
+  bool attempting_ = false;
+  // Whether a call has met the epoch's end, and what the coordinator is to be told of that.
+  bool interrupted_ = false;
+  std::string cause_;
+  std::vector<uint64_t> unreachable_;
 
   Agenda agenda_;
   State state_ = State::kBetweenTasks;
   absl::Status outcome_;
   // That of the batch after the last one begun, and of the open one.
-  int64_t next_batch_;
+  int64_t next_batch_ = 0;
   int64_t open_batch_ = -1;
   const Pusher* pusher_ = nullptr;
   std::optional<RowSets> prefetched_;

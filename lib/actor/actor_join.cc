@@ -1,14 +1,14 @@
-// How an Actor comes to be: from the user's options to a connected worker with its initial values.
+// How an Actor comes to be: from the user's options to a worker in its first epoch.
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <climits>
+#include <random>
 #include <utility>
 
 #include "actor/actor.h"
-#include "actor/device_status.h"
 #include "actor/job_setup.h"
+#include "actor/scratch_blobs.h"
 #include "base/status.h"
 #include "device/gpu.h"
 
@@ -20,116 +20,93 @@ std::string HostName() {
   return gethostname(name, HOST_NAME_MAX) == 0 ? name : "localhost";
 }
 
+uint64_t RandomId() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<uint64_t>()(entropy);
+}
+
+// What rank 0's checkpoint holds.
+absl::StatusOr<std::optional<Heritage>> ReadHeritage(const std::string& folder) {
+  ASSIGN_OR_RETURN(FoundCheckpoint found, FindCheckpoint(folder));
+  if (!found.newest) return std::optional<Heritage>();
+  return std::optional(std::move(found.newest->header.heritage));
+}
+
 }  // namespace
 
-Actor::Actor(Model model, const JobLayout& layout, JobOptions options)
-    : model_(std::move(model)),
-      options_(std::move(options)),
-      layout_(layout),
-      device_(options_.device.is_gpu() ? options_.device.gpu_->MakeDevice() : MakeCpuDevice()),
-      // The user's thread may be at a barrier with the very peers that wait for this device.
-      exchange_(*device_, options_.timeout,
-                [this](const absl::Status& cause) { coordinator_->Leave(cause); }),
-      agenda_(layout),
-      next_batch_(layout.rank),
-      host_values_(model_.params().size()) {}
+absl::StatusOr<std::optional<Heritage>> Inherit(const Placement& placement,
+                                                const Recovery& recovery,
+                                                std::chrono::milliseconds timeout) {
+  RETURN_IF_ERROR(ValidateRecovery(recovery, placement));
+  const bool founder = placement.arrival == Arrival::kFounder;
+  if (founder && recovery.start != Start::kResume) return std::optional<Heritage>();
+  Inquiry inquiry{.tells = founder && placement.rank == 0, .waits_as = placement.arrival};
+  if (inquiry.tells) {
+    ASSIGN_OR_RETURN(inquiry.heritage, ReadHeritage(recovery.checkpoint_folder));
+  }
+  if (placement.coordinator.empty()) return std::move(inquiry.heritage);
+  ASSIGN_OR_RETURN(Description description, Inquire(placement, inquiry, timeout));
+  return std::move(description.heritage);
+}
 
 absl::StatusOr<std::unique_ptr<Actor>> Actor::Join(const Model& model, const Optimizer& optimizer,
                                                    const JobOptions& options) {
-  ASSIGN_OR_RETURN(const Placement placement,
+  ASSIGN_OR_RETURN(Placement placement,
                    options.placement ? *options.placement : Placement::FromEnvironment());
-  ASSIGN_OR_RETURN(const JobLayout layout, LayOutJob(options, placement));
+  RETURN_IF_ERROR(ValidateOptions(options, placement));
   RETURN_IF_ERROR(ValidateDevice(options.device, placement));
   RETURN_IF_ERROR(ValidateModel(model));
   const UpdateRule rule(optimizer);
   RETURN_IF_ERROR(ValidateRules(model, rule, options));
 
-  std::unique_ptr<Actor> actor(new Actor(model, layout, options));
-  actor->coordinator_ =
-      placement.coordinator.empty()
-          ? MakeSoloCoordinatorLink()
-          : MakeGrpcCoordinatorLink(placement.coordinator,
-                                    [&exchange = actor->exchange_](const absl::Status& cause) {
-                                      exchange.Fail(cause);
-                                    });
-  if (absl::Status status = actor->Connect(rule, placement); !status.ok()) {
-    actor->coordinator_->Leave(status);
-    return status;
-  }
-  actor->Prepare(actor->NextTask(), {});
+  ASSIGN_OR_RETURN(const std::optional<Heritage> inherited,
+                   Inherit(placement, options.recovery, options.join_timeout));
+  Heritage heritage = inherited.value_or(Heritage{placement.workers, placement.workers});
+  if (options.batches_per_update > 0) heritage.batches_per_update = options.batches_per_update;
+  if (!inherited || !placement.threads_by_default) heritage.threads = placement.threads;
+
+  std::unique_ptr<Actor> actor(new Actor(model, rule, options, placement, std::move(heritage)));
+  if (absl::Status status = actor->Regroup(); !status.ok()) return actor->Conclude(status);
+  actor->joined_ = true;
   return actor;
 }
 
-absl::Status Actor::Connect(const UpdateRule& rule, const Placement& placement) {
-  ASSIGN_OR_RETURN(
-      std::unique_ptr<Transport> transport,
-      placement.workers == 1 ? MakeSoloTransport() : MakeGrpcTransport(placement.shared_memory));
-  Application application{.member = {.rank = placement.rank,
-                                     .address = transport->address(),
-                                     .host = HostName(),
-                                     .device = options_.device.name(),
-                                     .threads = placement.threads},
-                          .workers = placement.workers,
-                          .facts = JobFacts(model_, rule, layout_, options_)};
-  application.facts["the device's arithmetic"] = device_->arithmetic();
-  application.facts["the threads per worker"] = absl::StrCat(placement.threads);
-  ASSIGN_OR_RETURN(const Membership membership,
-                   coordinator_->Join(application, options_.join_timeout));
-  layout_.job = membership.job;
-  layout_.epoch = membership.epoch;
-  collectives_.emplace(*coordinator_, layout_.rank, layout_.workers, options_.timeout);
+Actor::Actor(Model model, UpdateRule rule, JobOptions options, const Placement& placement,
+             Heritage heritage)
+    : model_(std::move(model)),
+      rule_(std::move(rule)),
+      options_(std::move(options)),
+      placement_(placement),
+      device_(MakeDevice()),
+      application_{.member = {.rank = placement.rank,
+                              .host = HostName(),
+                              .device = options_.device.name(),
+                              .threads = heritage.threads,
+                              .process = RandomId()},
+                   .arrival = placement.arrival,
+                   .workers = placement.workers,
+                   .heritage = WithFacts(std::move(heritage), model_, rule_, options_, *device_),
+                   .inexact_facts = InexactFacts(options_.recovery, /*for_resume=*/false),
+                   .has_checkpoints = !options_.recovery.checkpoint_folder.empty()},
+      // The user's thread may be at a barrier with the very peers that wait for this device.
+      exchange_(Vault(ScratchBlobs()),
+                [this](const absl::Status& cause) { coordinator_->Abort(cause); }),
+      coordinator_(placement.coordinator.empty()
+                       ? MakeSoloCoordinatorLink()
+                       : MakeGrpcCoordinatorLink(
+                             placement, [this] { return Tend(); }, [this] { exchange_.Wake(); })),
+      checkpointer_(options_, application_.heritage,
+                    InexactFacts(options_.recovery, /*for_resume=*/true)),
+      protection_(options_, exchange_, *coordinator_, checkpointer_),
+      agenda_(layout_),
+      host_values_(model_.params().size()) {}
 
-  const ParticipantSpec spec(layout_, model_.params(), rule, OuterRule(options_));
-  RETURN_IF_ERROR(ReserveMemory(*device_, options_.device.name(), spec));
-  auto participant = std::make_unique<Participant>(spec, *device_);
-  RETURN_IF_ERROR(Initialize(participant->shared()));
-  RETURN_IF_ERROR(StatusOfDevice(*device_));
-  // A peer that is still reading its values must not be taken for one that cannot be reached.
-  RETURN_IF_ERROR(collectives_->Gather("the end of Join", "").status());
-
-  plan_ = &participant->shared().plan();
-  has_averages_ = rule.average_decay().has_value();
-  for (int index = 0; index < model_.params().size(); ++index) {
-    owners_.push_back(plan_->OwnersOf(index));
-  }
-  for (const Member& member : membership.members) {
-    const int64_t values = plan_->shard(member.rank).values;
-    workers_.push_back({.rank = member.rank,
-                        .host = member.host,
-                        .device = member.device,
-                        .threads = member.threads,
-                        .shard_bytes = values * int64_t{sizeof(float)}});
-  }
-  return exchange_.Start(std::move(participant), std::move(transport), membership,
-                         options_.join_timeout);
+Actor::~Actor() {
+  Conclude(absl::AbortedError("its Worker was destroyed before the job ended")).IgnoreError();
 }
 
-absl::Status Actor::Initialize(Node& node) {
-  if (!options_.initialize_on_rank_zero) return node.Initialize(model_.params(), options_.seed);
-  for (int index = 0; index < model_.params().size(); ++index) {
-    const auto fill = [&](int64_t offset, std::span<float> slice) {
-      return InitialValues(model_.params()[index], options_.seed, offset, slice);
-    };
-    RETURN_IF_ERROR(Spread({index}, 0, fill, [&](int64_t offset, std::span<const float> slice) {
-      node.Assign(index, offset, slice);
-    }));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Actor::Spread(Param param, int root, const Fill& fill,
-                           const std::function<void(int64_t, std::span<const float>)>& assign) {
-  constexpr int64_t kSlice = Collectives::kSliceBytes / sizeof(float);
-  const int64_t size = model_.params()[param.index].size();
-  std::vector<float> slice;
-  for (int64_t offset = 0; offset < size; offset += kSlice) {
-    slice.resize(std::min(kSlice, size - offset));
-    if (root == layout_.rank) RETURN_IF_ERROR(fill(offset, slice));
-    RETURN_IF_ERROR(
-        collectives_->Broadcast("values", std::as_writable_bytes(std::span(slice)), root));
-    assign(offset, slice);
-  }
-  return absl::OkStatus();
+std::unique_ptr<Device> Actor::MakeDevice() const {
+  return options_.device.is_gpu() ? options_.device.gpu_->MakeDevice() : MakeCpuDevice();
 }
 
 }  // namespace peertrain

@@ -28,8 +28,8 @@ class Collectives {
   // Gives every worker the lowest rank's error, if any has one.
   absl::Status Agree(const std::string& call, const absl::Status& own);
 
-  // The first error of the link itself, after which the job cannot go on.
-  const absl::Status& failure() const { return failure_; }
+  // The first error of the link itself, after which the epoch cannot go on.
+  absl::Status failure() const { return failure_; }
 
  private:
   // One round of the coordinator's.

@@ -6,26 +6,19 @@
 #include "actor/device_status.h"
 #include "base/spin.h"
 #include "base/status.h"
-#include "transport/wait_awake.h"
+#include "transport/awake_timer.h"
 
 namespace peertrain {
-namespace {
 
-// A closed connection says who is gone. The coordinator, given a moment, says why.
-constexpr std::chrono::seconds kWaitForCause{2};
-
-}  // namespace
-
-absl::Status Exchange::Start(std::unique_ptr<Participant> participant,
-                             std::unique_ptr<Transport> transport, const Membership& membership,
-                             std::chrono::milliseconds timeout) {
-  std::unique_lock lock(mutex_);
-  participant_ = std::move(participant);
+void Exchange::Start(std::unique_ptr<Transport> transport, const Membership& membership, int rank,
+                     const Device& device) {
+  const std::lock_guard lock(mutex_);
+  device_ = &device;
   transport_ = std::move(transport);
-  const int rank = participant_->shared().layout().rank;
+  disconnecting_ = false;
   connected_.assign(membership.members.size(), false);
   connected_[rank] = true;
-  if (!device_.is_host() && membership.members.size() > 1) {
+  if (!device.is_host() && membership.members.size() > 1) {
     courier_ = std::make_unique<Courier>(*transport_, [this] { ReportDeviceFailure(); });
   }
   transport_->Connect(
@@ -38,16 +31,46 @@ absl::Status Exchange::Start(std::unique_ptr<Participant> participant,
            },
        .received = [this](std::vector<Message> messages) { Receive(std::move(messages)); },
        .lost = [this](int peer, const absl::Status& cause) { Lose(peer, cause); }});
+}
 
-  const auto missing = [&] {
-    return std::find(connected_.begin(), connected_.end(), false) - connected_.begin();
-  };
-  return Wait(
-      lock, timeout, [&] { return missing() == connected_.size(); },
-      [&] {
-        return absl::StrCat("a connection with rank ", missing(), " at ",
-                            membership.members[missing()].address);
-      });
+void Exchange::Adopt(std::unique_ptr<Participant> participant) {
+  participant->shared().owner().OnCut([this](uint32_t serial) { CutLocked(serial); });
+  const std::lock_guard lock(mutex_);
+  participant_ = std::move(participant);
+}
+
+void Exchange::Disconnect() {
+  std::unique_lock lock(mutex_);
+  disconnecting_ = true;
+  std::unique_ptr<Transport> transport = std::move(transport_);
+  // Both wait for threads that may need the lock.
+  lock.unlock();
+  if (courier_ != nullptr) courier_->Stop();
+  transport.reset();
+  courier_.reset();
+}
+
+void Exchange::Clear() {
+  const std::lock_guard lock(mutex_);
+  participant_.reset();
+  device_ = nullptr;
+  lost_peer_.reset();
+  cut_at_.reset();
+}
+
+void Exchange::UpdateSnapshots(const std::function<void(Snapshotter&)>& action) {
+  std::unique_lock lock(mutex_);
+  action(snapshotter_);
+  Flush(lock, Urgency::kNow);
+}
+
+void Exchange::Cut(uint32_t serial) {
+  UpdateSnapshots([&](Snapshotter&) { CutLocked(serial); });
+}
+
+void Exchange::CutLocked(uint32_t serial) {
+  cut_at_ = Clock::now();
+  snapshotter_.Cut(serial, participant_->shared());
 }
 
 void Exchange::Update(Urgency urgency, const std::function<void(Participant&)>& action) {
@@ -59,11 +82,17 @@ void Exchange::Update(Urgency urgency, const std::function<void(Participant&)>& 
 void Exchange::Receive(std::vector<Message> messages) {
   std::unique_lock lock(mutex_);
   if (disconnecting_) return;
-  Node& node = participant_->shared();
-  for (Message& message : messages) failure_.Update(node.Receive(std::move(message)));
+  for (Message& message : messages) {
+    absl::Status status = absl::InternalError("a peer's message came before the epoch had begun");
+    if (IsForVault(message.body)) {
+      status = snapshotter_.vault().Receive(std::move(message));
+    } else if (participant_ != nullptr) {
+      status = participant_->shared().Receive(std::move(message));
+    }
+    if (!status.ok() && !lost_peer_) lost_peer_ = std::string(status.message());
+  }
   Flush(lock, Urgency::kNow);
-  const bool wake = awaited_ != nullptr &&
-                    (awaited_(*participant_) || !failure_.ok() || !participant_->halted().ok());
+  const bool wake = awaited_ != nullptr && WaitIsOver();
   if (wake) wait_over_ = true;
   lock.unlock();
   if (wake) changed_.notify_all();
@@ -71,21 +100,30 @@ void Exchange::Receive(std::vector<Message> messages) {
 }
 
 void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
-  Node& node = participant_->shared();
-  do {
-    if (std::vector<Message> outgoing = node.TakeOutgoing(); !outgoing.empty()) {
-      for (const Message& message : outgoing) {
-        const Payload* payload = PayloadOf(message.body);
-        if (payload != nullptr) payload_bytes_sent_ += payload->bytes();
-      }
+  while (!disconnecting_) {
+    std::vector<Message> outgoing;
+    if (participant_ != nullptr) outgoing = participant_->shared().TakeOutgoing();
+    for (const Message& message : outgoing) {
+      const Payload* payload = PayloadOf(message.body);
+      if (payload != nullptr) payload_bytes_sent_ += payload->bytes();
+    }
+    for (Message& message : snapshotter_.vault().TakeOutgoing()) {
+      outgoing.push_back(std::move(message));
+      urgency = Urgency::kNow;
+    }
+    if (cut_at_ && snapshotter_.copied()) {
+      snapshot_seconds_ = Seconds(Clock::now() - *std::exchange(cut_at_, std::nullopt));
+    }
+    if (!outgoing.empty()) {
       Transport* transport = transport_.get();
       lock.unlock();
       Send(*transport, std::move(outgoing), urgency);
       lock.lock();
     }
+    if (disconnecting_ || participant_ == nullptr || !participant_->shared().DeliverOwn()) return;
     // What the owner sends in reply to its own worker is not followed by a seal.
     urgency = Urgency::kNow;
-  } while (!disconnecting_ && node.DeliverOwn());
+  }
 }
 
 // A gradient on a GPU waits for backward, so it goes to the courier. Values wait only for the
@@ -110,10 +148,10 @@ void Exchange::Send(Transport& transport, std::vector<Message> messages, Urgency
 }
 
 void Exchange::ReportDeviceFailure() {
-  const absl::Status failure = StatusOfDevice(device_);
+  const absl::Status failure = StatusOfDevice(*device_);
   if (failure.ok() || device_failure_reported_.exchange(true)) return;
   on_device_failure_(failure);
-  Fail(failure);
+  Wake();
 }
 
 void Exchange::Spin(std::unique_lock<std::mutex>& lock) {
@@ -127,66 +165,56 @@ void Exchange::Spin(std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-absl::Status Exchange::Await(Condition done, std::string (*awaited)(Participant&)) {
+bool Exchange::WaitIsOver() {
+  return woken_ || lost_peer_ || (participant_ != nullptr && !participant_->halted().ok()) ||
+         awaited_({participant_.get(), snapshotter_, connected_});
+}
+
+bool Exchange::Wait(Condition done, std::chrono::milliseconds limit, bool spin_first) {
   std::unique_lock lock(mutex_);
-  RETURN_IF_ERROR(StatusOfDevice(device_));
-  const auto over = [&] { return done(*participant_) || !participant_->halted().ok(); };
   awaited_ = done;
-  if (!over()) Spin(lock);
-  // A worker whose data has run out may wait for as long as the others' lasts.
-  const Owner& owner = participant_->shared().owner();
-  absl::Status waited;
-  int64_t batches_before = 0;
-  do {
-    batches_before = owner.batches_counted();
-    waited = Wait(lock, timeout_, over, [&] { return awaited(*participant_); });
-  } while (absl::IsDeadlineExceeded(waited) && failure_.ok() &&
-           owner.batches_counted() > batches_before);
+  if (spin_first && !WaitIsOver()) Spin(lock);
+  if (!WaitIsOver()) changed_.wait_for(lock, limit, [&] { return WaitIsOver(); });
   awaited_ = nullptr;
-  RETURN_IF_ERROR(participant_->halted());
-  return waited;
+  woken_ = false;
+  return done({participant_.get(), snapshotter_, connected_});
 }
 
-absl::Status Exchange::BeginWhenReady() {
-  RETURN_IF_ERROR(Await([](Participant& participant) { return participant.ready(); },
-                        [](Participant& participant) { return participant.DescribeWait(); }));
-  // No message makes a task unready again.
-  Access([](Participant& participant) { participant.Begin(); });
-  return StatusOfDevice(device_);
-}
-
-absl::Status Exchange::Wait(std::unique_lock<std::mutex>& lock, std::chrono::milliseconds timeout,
-                            const std::function<bool()>& done,
-                            const std::function<std::string()>& awaited) {
-  const auto settled = [&] { return done() || !failure_.ok(); };
-  WaitAwake(changed_, lock, timeout, [&] { return settled() || !lost_peer_.ok(); });
-  if (!lost_peer_.ok()) changed_.wait_for(lock, kWaitForCause, settled);
-  if (settled()) return failure_;
-  RETURN_IF_ERROR(lost_peer_);
-  return absl::DeadlineExceededError(absl::StrCat(
-      "waited ", std::chrono::duration<double>(timeout).count(), " s for ", awaited()));
+void Exchange::Wake() {
+  const std::lock_guard lock(mutex_);
+  woken_ = true;
+  wait_over_ = true;
+  changed_.notify_all();
 }
 
 void Exchange::Lose(int rank, const absl::Status& cause) {
   const std::lock_guard lock(mutex_);
-  lost_peer_.Update(
-      absl::AbortedError(absl::StrCat("rank ", rank, " was lost: ", cause.message())));
+  // One that never connected is reported as out of reach, when its time is up.
+  if (lost_peer_ || !connected_[rank]) return;
+  lost_peer_ = absl::StrCat("the connection with rank ", rank, " broke: ", cause.message());
+  wait_over_ = true;
   changed_.notify_all();
 }
 
-void Exchange::Fail(const absl::Status& cause) {
+absl::Status Exchange::failure() const {
   const std::lock_guard lock(mutex_);
-  failure_.Update(cause);
-  changed_.notify_all();
+  if (participant_ == nullptr) return absl::OkStatus();
+  RETURN_IF_ERROR(StatusOfDevice(*device_));
+  return participant_->halted();
 }
 
-void Exchange::Disconnect() {
-  std::unique_lock lock(mutex_);
-  disconnecting_ = true;
-  const std::unique_ptr<Transport> transport = std::move(transport_);
-  // Both wait for threads that may need the lock.
-  lock.unlock();
-  if (courier_ != nullptr) courier_->Stop();
+std::optional<std::string> Exchange::lost_peer() const {
+  const std::lock_guard lock(mutex_);
+  return lost_peer_;
+}
+
+std::vector<int> Exchange::unconnected() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<int> ranks;
+  for (int rank = 0; rank < connected_.size(); ++rank) {
+    if (!connected_[rank]) ranks.push_back(rank);
+  }
+  return ranks;
 }
 
 }  // namespace peertrain

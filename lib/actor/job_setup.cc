@@ -13,6 +13,16 @@
 namespace peertrain {
 namespace {
 
+constexpr char kArithmetic[] = "the device's arithmetic";
+constexpr char kThreads[] = "the threads per worker";
+constexpr char kQuorum[] = "the job's batches_per_update";
+constexpr char kOptimizer[] = "the optimizer";
+
+// Otherwise an update takes one batch, or one round, from each worker that there is.
+bool KeepsItsQuorum(const JobOptions& options) {
+  return options.mode == Mode::kAsync || (options.batches && options.mode != Mode::kLocal);
+}
+
 std::string ShapeText(const Shape& shape) { return "[" + absl::StrJoin(shape, ", ") + "]"; }
 
 std::string NameOf(Mode mode) {
@@ -83,13 +93,15 @@ absl::Status CheckRanges(const JobOptions& options, const Placement& placement) 
   RETURN_IF_ERROR(CheckRange("Placement::workers", placement.workers, 1, kMaxWorkers));
   RETURN_IF_ERROR(CheckRange("Placement::rank", placement.rank, 0, placement.workers - 1));
   RETURN_IF_ERROR(CheckRange("Placement::threads", placement.threads, 1));
+  RETURN_IF_ERROR(CheckRange("Placement::heartbeat", placement.heartbeat.count(), 100));
   if (placement.workers > 1 && placement.coordinator.empty()) {
     return BadInput("a job of ", placement.workers, " workers needs Placement::coordinator");
   }
   return absl::OkStatus();
 }
 
-absl::Status CheckContradictions(const JobOptions& options, int workers) {
+absl::Status CheckContradictions(const JobOptions& options, const Placement& placement) {
+  const int workers = placement.workers;
   const Mode mode = options.mode;
   const auto unused = [&](const char* name, const auto& value, const char* advice) {
     return BadInput("JobOptions::", name, " is ", value, ", but the mode is ", NameOf(mode), "; ",
@@ -117,7 +129,8 @@ absl::Status CheckContradictions(const JobOptions& options, int workers) {
         "JobOptions::pause_every is ", options.pause_every,
         ", but batches is unset; an iterator job pauses when its workers call BeginPause");
   }
-  if (quorum > 0 && quorum != workers && mode != Mode::kAsync) {
+  if (quorum > 0 && quorum != workers && mode != Mode::kAsync &&
+      placement.arrival == Arrival::kFounder) {
     return BadInput("JobOptions::batches_per_update is ", quorum,
                     ", but batches is unset; an iterator job in ", NameOf(mode),
                     " takes one batch from each of its ", workers, " workers");
@@ -161,20 +174,43 @@ absl::Status ReserveMemory(Device& device, const std::string& device_name,
   return StatusOfDevice(device);
 }
 
-absl::StatusOr<JobLayout> LayOutJob(const JobOptions& options, const Placement& placement) {
+absl::Status ValidateOptions(const JobOptions& options, const Placement& placement) {
   RETURN_IF_ERROR(CheckRanges(options, placement));
-  RETURN_IF_ERROR(CheckContradictions(options, placement.workers));
-  JobLayout layout{
-      .rank = placement.rank,
-      .workers = placement.workers,
-      .batches = options.batches.value_or(kUnlimitedBatches),
-      .quorum = options.batches_per_update > 0 ? options.batches_per_update : placement.workers,
-      .credit = options.credit > 0 ? options.credit : placement.workers,
-      .pause_every = options.pause_every,
-      .max_nonfinite_run = options.max_nonfinite_run,
-      .iterator = !options.batches,
-      .mode = options.mode,
-      .wire = options.wire};
+  return CheckContradictions(options, placement);
+}
+
+absl::Status ValidateRecovery(const Recovery& recovery, const Placement& placement) {
+  constexpr std::chrono::milliseconds kUnset(0);
+  RETURN_IF_ERROR(CheckRange("Recovery::checkpoint_every",
+                             recovery.checkpoint_every.value_or(kUnset).count(), 0));
+  RETURN_IF_ERROR(
+      CheckRange("Recovery::snapshot_every", recovery.snapshot_every.value_or(kUnset).count(), 0));
+  RETURN_IF_ERROR(CheckRange("Recovery::reconnect_timeout", recovery.reconnect_timeout.count(), 1));
+  if (recovery.checkpoint_folder.empty() &&
+      (recovery.start != Start::kFresh || recovery.checkpoint_every)) {
+    return BadInput("Recovery::", recovery.checkpoint_every ? "checkpoint_every" : "start",
+                    " is set, but checkpoint_folder is empty");
+  }
+  if (recovery.snapshot_every && !recovery.snapshots) {
+    return BadInput("Recovery::snapshot_every is set, but snapshots is false");
+  }
+  if (placement.arrival != Arrival::kFounder && placement.coordinator.empty()) {
+    return BadInput("a worker that joins late needs Placement::coordinator");
+  }
+  return absl::OkStatus();
+}
+
+JobLayout LayOutJob(const JobOptions& options, int quorum, int rank, int workers) {
+  JobLayout layout{.rank = rank,
+                   .workers = workers,
+                   .batches = options.batches.value_or(kUnlimitedBatches),
+                   .quorum = KeepsItsQuorum(options) ? quorum : workers,
+                   .credit = options.credit > 0 ? options.credit : workers,
+                   .pause_every = options.pause_every,
+                   .max_nonfinite_run = options.max_nonfinite_run,
+                   .iterator = !options.batches,
+                   .mode = options.mode,
+                   .wire = options.wire};
   if (layout.steps_early()) layout.staleness = options.staleness.value_or(kDefaultStaleness);
   if (layout.mode == Mode::kLocal) {
     layout.quorum *= options.local_steps.value_or(kDefaultLocalSteps);
@@ -209,9 +245,10 @@ absl::Status ValidateRules(const Model& model, const UpdateRule& rule, const Job
   return status.ok() ? status : BadInput("in JobOptions::outer_optimizer, ", status.message());
 }
 
-std::map<std::string, std::string> JobFacts(const Model& model, const UpdateRule& rule,
-                                            const JobLayout& layout, const JobOptions& options) {
-  std::map<std::string, std::string> facts = model.facts();
+Heritage WithFacts(Heritage heritage, const Model& model, const UpdateRule& rule,
+                   const JobOptions& options, const Device& device) {
+  const JobLayout layout = LayOutJob(options, heritage.batches_per_update, 0, 1);
+  std::map<std::string, std::string>& facts = heritage.facts = model.facts();
   // The prefixes keep these apart from the user's.
   int position = 0;
   for (const ParamSpec& param : model.params()) {
@@ -220,23 +257,35 @@ std::map<std::string, std::string> JobFacts(const Model& model, const UpdateRule
                      param.options.sparse ? " sparse" : "", param.options.frozen ? " frozen" : "",
                      " at position ", position++);
   }
-  facts["the optimizer"] = rule.Describe();
+  facts[kOptimizer] = rule.Describe();
   facts["the job's batches"] = options.batches ? absl::StrCat(*options.batches) : "unset";
   facts["the job's mode"] = NameOf(layout.mode);
   if (layout.mode == Mode::kLocal) {
     facts["the job's local_steps"] = absl::StrCat(layout.quorum / layout.workers);
     facts["the job's outer_optimizer"] = OuterRule(options).Describe();
-  } else {
-    facts["the job's batches_per_update"] = absl::StrCat(layout.quorum);
   }
+  if (KeepsItsQuorum(options)) facts[kQuorum] = absl::StrCat(layout.quorum);
   facts["the job's staleness"] = absl::StrCat(layout.staleness);
   facts["the job's wire"] = NameOf(layout.wire);
   facts["the job's seed"] = absl::StrCat(options.seed);
   facts["the job's initialize_on_rank_zero"] = options.initialize_on_rank_zero ? "true" : "false";
   facts["the job's pause_every"] = absl::StrCat(layout.pause_every);
   facts["the job's max_nonfinite_run"] = absl::StrCat(layout.max_nonfinite_run);
-  facts["the job's credit"] = absl::StrCat(layout.credit);
-  return facts;
+  facts["the job's credit"] = absl::StrCat(options.credit);
+  facts["the job's checkpoint_folder"] =
+      options.recovery.checkpoint_folder.empty() ? "unset" : "set";
+  facts[kArithmetic] = device.arithmetic();
+  facts[kThreads] = absl::StrCat(heritage.threads);
+  return heritage;
+}
+
+std::set<std::string> InexactFacts(const Recovery& recovery, bool for_resume) {
+  if (!recovery.allow_inexact) return {};
+  std::set<std::string> names(recovery.inexact_facts.begin(), recovery.inexact_facts.end());
+  names.insert({kArithmetic, kThreads});
+  // A rate may follow K. The checkpoint's size still guards the optimizer's state.
+  if (for_resume) names.insert({kQuorum, kOptimizer});
+  return names;
 }
 
 }  // namespace peertrain

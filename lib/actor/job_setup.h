@@ -1,7 +1,7 @@
 // From what the user passes to Worker::Join to what the coordinator and the protocol need.
 #pragma once
 
-#include <map>
+#include <set>
 #include <span>
 #include <string>
 
@@ -21,16 +21,22 @@ absl::Status ValidateDevice(const WorkerDevice& device, const Placement& placeme
 absl::Status ReserveMemory(Device& device, const std::string& device_name,
                            const ParticipantSpec& spec);
 
-// Checks the options and fills in their defaults. The job's id and epoch are left at 0.
-absl::StatusOr<JobLayout> LayOutJob(const JobOptions& options, const Placement& placement);
+absl::Status ValidateOptions(const JobOptions& options, const Placement& placement);
+absl::Status ValidateRecovery(const Recovery& recovery, const Placement& placement);
+
+// For one epoch, from its very start. `quorum` is the job's K, where that does not follow the
+// workers. The job's id and epoch are left at 0.
+JobLayout LayOutJob(const JobOptions& options, int quorum, int rank, int workers);
 
 // The one for kLocal's owners.
 UpdateRule OuterRule(const JobOptions& options);
 // Checks both optimizers, against the model and the mode.
 absl::Status ValidateRules(const Model& model, const UpdateRule& rule, const JobOptions& options);
 
-// Everything that workers must agree on.
-std::map<std::string, std::string> JobFacts(const Model& model, const UpdateRule& rule,
-                                            const JobLayout& layout, const JobOptions& options);
+// Sets the facts to everything that workers must agree on.
+Heritage WithFacts(Heritage heritage, const Model& model, const UpdateRule& rule,
+                   const JobOptions& options, const Device& device);
+// Those that Recovery::allow_inexact lets differ.
+std::set<std::string> InexactFacts(const Recovery& recovery, bool for_resume);
 
 }  // namespace peertrain

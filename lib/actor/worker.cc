@@ -60,8 +60,7 @@ Worker::~Worker() = default;
 
 absl::Status Worker::Run(const Callbacks& callbacks) {
   RETURN_IF_ERROR(CheckCallbacks(*actor_, callbacks));
-  while (!done()) RETURN_IF_ERROR(actor_->EndJobOn(RunToNextPause(*this, callbacks)));
-  return absl::OkStatus();
+  return actor_->Run([&] { return RunToNextPause(*this, callbacks); });
 }
 
 absl::Status Worker::Run(std::function<absl::StatusOr<BatchResult>(Batch&)> compute) {

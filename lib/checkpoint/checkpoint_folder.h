@@ -18,7 +18,7 @@ namespace peertrain {
 struct CheckpointHeader {
   Heritage heritage;
   Bookmark bookmark;
-  // For each tensor that has an owner, in the model's order: its values, each array of its
+  // For each tensor, in the model's order: its values, each array of its
   // optimizer state, and its averages if it has any. 0 in the checkpoint of a job's very start.
   int64_t floats = 0;
 };

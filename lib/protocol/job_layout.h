@@ -5,6 +5,7 @@
 
 #include "device/device.h"
 #include "peertrain/job.h"
+#include "protocol/progress.h"
 
 namespace peertrain {
 
@@ -31,6 +32,15 @@ struct JobLayout {
   // How many of the job's batches each of these stands for in a message; more than 1 only in the
   // two halves of kLocal.
   int batch_stride = 1;
+  // Where this membership begins.
+  int64_t first_batch = 0;
+  Progress start;
+
+  // Sets those two from a snapshot, which may have had other workers and another K.
+  void StartFrom(const Progress& progress);
+  int64_t FirstBatchOf(int worker) const {
+    return first_batch + (worker + workers - WorkerOf(first_batch)) % workers;
+  }
 
   int WorkerOf(int64_t batch) const { return static_cast<int>(batch % workers); }
   // The version that the batch's update steps. In kAsync it only places the pauses.

@@ -51,6 +51,7 @@ struct Seal {
   std::vector<float> clip;
   int32_t batches = 1;
   int32_t skipped = 0;
+  uint32_t snapshot = 0;
 };
 
 struct Credit {
@@ -68,7 +69,31 @@ struct Norm {
   std::shared_ptr<const SquareSum> squares;
 };
 
-using MessageBody = std::variant<Pull, Values, Gradient, Seal, Credit, Rest, Norm>;
+// In floats.
+struct Range {
+  int64_t offset = 0;
+  int64_t size = 0;
+};
+
+struct SliceRequest {
+  uint64_t snapshot = 0;
+  int part = 0;
+  int64_t serial = 0;
+  std::vector<Range> ranges;
+};
+
+struct Slice {
+  int64_t serial = 0;
+  Payload payload;
+};
+
+using MessageBody =
+    std::variant<Pull, Values, Gradient, Seal, Credit, Rest, Norm, SliceRequest, Slice>;
+
+// All others are for the Node.
+inline bool IsForVault(const MessageBody& body) {
+  return std::holds_alternative<SliceRequest>(body) || std::holds_alternative<Slice>(body);
+}
 
 struct Message {
   uint64_t job = 0;
@@ -83,6 +108,8 @@ template <typename MaybeConstBody>
 auto* PayloadOf(MaybeConstBody& body) {
   auto* values = std::get_if<Values>(&body);
   auto* gradient = std::get_if<Gradient>(&body);
+  auto* slice = std::get_if<Slice>(&body);
+  if (slice != nullptr) return &slice->payload;
   return values ? &values->payload : gradient ? &gradient->payload : nullptr;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "base/status.h"
+#include "protocol/snapshot_layout.h"
 
 namespace peertrain {
 
@@ -26,7 +27,9 @@ Node::Node(const JobLayout& layout, ShardPlan plan, const UpdateRule& rule, Devi
       replica_(context_, owner_.shard()),
       pusher_(context_),
       reader_(context_),
-      next_batch_(layout.rank) {}
+      next_batch_(layout.FirstBatchOf(layout.rank)) {
+  for (int rank = 0; rank < layout.workers; ++rank) pusher_.Grant(rank, layout.first_batch);
+}
 
 absl::Status Node::Initialize(std::span<const ParamSpec> params, uint64_t seed) {
   std::vector<float> slice;
@@ -75,6 +78,50 @@ void Node::Assign(int tensor, int64_t offset, std::span<const float> values) {
             owner_.shard().Assign(chunk, at - chunk.start, part);
           });
   }
+}
+
+std::vector<std::span<float>> Node::SnapshotSlices(bool all_frozen) {
+  std::vector<std::span<float>> arrays = owner_.shard().Arrays();
+  for (int tensor = 0; tensor < plan().tensors().size(); ++tensor) {
+    const TensorLayout& frozen = plan().tensors()[tensor];
+    if (IsEverywhere(frozen) &&
+        (all_frozen || PartWith(tensor, layout().workers) == layout().rank)) {
+      arrays.push_back(values().subspan(frozen.model_offset, frozen.size()));
+    }
+  }
+  std::vector<std::span<float>> slices;
+  for (std::span<float> array : arrays) {
+    for (; !array.empty(); array = array.subspan(slices.back().size())) {
+      slices.push_back(array.first(std::min<size_t>(array.size(), plan().limits().largest)));
+    }
+  }
+  return slices;
+}
+
+absl::Status Node::Save(Blob& part) {
+  Device& device = context_.device;
+  std::vector<float> downloaded;
+  int64_t offset = 0;
+  for (std::span<float> slice : SnapshotSlices(/*all_frozen=*/false)) {
+    if (!device.is_host()) {
+      downloaded.resize(slice.size());
+      device.Download(slice.data(), downloaded);
+      slice = downloaded;
+    }
+    RETURN_IF_ERROR(part.Write(std::exchange(offset, offset + std::ssize(slice)), slice));
+  }
+  return device.failure().empty() ? absl::OkStatus() : absl::InternalError(device.failure());
+}
+
+absl::Status Node::Load(const Blob& floats) {
+  std::vector<float> read;
+  int64_t offset = 0;
+  for (const std::span<float> slice : SnapshotSlices(/*all_frozen=*/true)) {
+    read.resize(slice.size());
+    RETURN_IF_ERROR(floats.Read(std::exchange(offset, offset + std::ssize(slice)), read));
+    context_.Write(read, slice.data());
+  }
+  return absl::OkStatus();
 }
 
 void Node::Prepare(Task task, RowSets rows) {
@@ -136,7 +183,8 @@ void Node::Open() {
   next_batch_ += layout().workers;
 }
 
-void Node::EndBatch(const BatchOutcome& outcome) {
+void Node::EndBatch(BatchOutcome outcome) {
+  outcome.snapshot = snapshot_;
   pusher_.End(outcome);
   replica_.EndBatch();
 }
@@ -184,6 +232,8 @@ absl::Status Node::Dispatch(int from, MessageBody body) {
     } else if constexpr (std::is_same_v<Kind, Credit>) {
       pusher_.Grant(from, message.summed);
       return absl::OkStatus();
+    } else if constexpr (std::is_same_v<Kind, SliceRequest> || std::is_same_v<Kind, Slice>) {
+      return absl::InternalError("it is for the vault");
     } else {
       return owner_.Receive(from, std::move(message));
     }

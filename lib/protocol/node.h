@@ -13,6 +13,7 @@
 #include "protocol/pusher.h"
 #include "protocol/reader.h"
 #include "protocol/replica.h"
+#include "protocol/snapshot.h"
 
 namespace peertrain {
 
@@ -33,6 +34,13 @@ class Node {
   // before the first task or within a pause.
   void Assign(int tensor, int64_t offset, std::span<const float> values);
 
+  // Writes this worker's part of a snapshot, between two updates.
+  absl::Status Save(Blob& part);
+  // In the place of Initialize. The floats are SnapshotLayout::NeedsOf this rank.
+  absl::Status Load(const Blob& floats);
+  // This worker's seals ask for it from now on. Owners cut each snapshot only once.
+  void RequestSnapshot(uint32_t serial) { snapshot_ = std::max(snapshot_, serial); }
+
   // That of the batch after the last one begun.
   int64_t next_batch() const { return next_batch_; }
   void Prepare(Task task, RowSets rows);
@@ -41,7 +49,7 @@ class Node {
   // A task begins in two steps: the first fixes its values, and the second starts it on the device.
   void Pin();
   void Open();
-  void EndBatch(const BatchOutcome& outcome);
+  void EndBatch(BatchOutcome outcome);
   void EndPause();
 
   // Of the pinned values.
@@ -75,6 +83,8 @@ class Node {
 
  private:
   size_t values_size() const { return static_cast<size_t>(plan().model_extent()); }
+  // In slices that a GPU has room for.
+  std::vector<std::span<float>> SnapshotSlices(bool all_frozen);
   absl::Status Dispatch(int from, MessageBody body);
   absl::Status ReceiveValues(int from, Values values);
   void RestIfDue();
@@ -94,6 +104,7 @@ class Node {
   // Pauses and barriers, up to the one that the owners were last told of.
   int64_t pauses_ = 0;
   bool in_barrier_ = false;
+  uint32_t snapshot_ = 0;
 };
 
 }  // namespace peertrain

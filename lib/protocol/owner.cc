@@ -13,8 +13,26 @@ Owner::Owner(Context& context)
       inbox_(context),
       shard_(context),
       publisher_(context, shard_),
-      next_of_(context.layout.workers) {
-  std::iota(next_of_.begin(), next_of_.end(), 0);
+      version_(context.layout.start.version),
+      update_start_(context.layout.start.stats.batches),
+      counted_(context.layout.first_batch),
+      summed_(counted_),
+      nonfinite_run_(context.layout.start.nonfinite_run),
+      running_stats_(context.layout.start.stats),
+      stats_(running_stats_) {
+  for (int rank = 0; rank < context.layout.workers; ++rank) {
+    next_of_.push_back(context.layout.FirstBatchOf(rank));
+  }
+  publisher_.Reach(version_, pauses_);
+}
+
+Progress Owner::progress() const {
+  const bool has_gaps = is_async() && !context_.layout.iterator;
+  return {.position = has_gaps ? std::ranges::min(next_of_) : stats_.batches,
+          .version = version_,
+          .steps = shard_.steps(),
+          .nonfinite_run = nonfinite_run_,
+          .stats = stats_};
 }
 
 Window Owner::WindowOf(int sender) const {
@@ -94,6 +112,7 @@ void Owner::TakeInOrder() {
     Update(*clip);
     if (!halted_.ok()) return;
     summed_ = update_end;
+    CutIfAsked();
     // In kSync the answer that a batch waits for says as much.
     if (layout.mode == Mode::kSync || context_.own_shard().chunks.empty()) continue;
     for (int rank = 0; rank < layout.workers; ++rank) context_.outbox.Post(rank, Credit{summed_});
@@ -116,12 +135,14 @@ void Owner::TakeAsTheyCome(int sender) {
       shard_.Fold();
     }
     next_of_[sender] += layout.workers;
+    CutIfAsked();
     if (owns) context_.outbox.Post(sender, Credit{next_of_[sender]});
   }
 }
 
 void Owner::Count(SealedBatch batch, bool too_stale) {
   const Seal& seal = batch.seal;
+  asked_ = std::max(asked_, seal.snapshot);
   running_stats_.batches += seal.batches;
   if (seal.finite) {
     running_stats_.gradients_nonfinite += seal.skipped;
@@ -178,6 +199,10 @@ void Owner::Update(double clip) {
   update_start_ = running_stats_.batches;
   stats_ = running_stats_;
   publisher_.Reach(++version_, pauses_);
+}
+
+void Owner::CutIfAsked() {
+  if (std::exchange(cut_, asked_) != asked_ && halted_.ok() && on_cut_) on_cut_(cut_);
 }
 
 void Owner::PauseIfAllRest() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -38,6 +39,12 @@ class Owner {
   int64_t batches_counted() const { return running_stats_.batches; }
   int64_t duplicates() const { return inbox_.duplicates(); }
 
+  // For a snapshot.
+  Progress progress() const;
+  // It is called right after the update that holds the first seal to ask for that snapshot, so in
+  // all owners at the same version. In kAsync, it is right after that batch.
+  void OnCut(std::function<void(uint32_t serial)> cut) { on_cut_ = std::move(cut); }
+
   // Gives the next update this place in the schedule, instead of the count of batches before it.
   void PlaceNextUpdate(int64_t batch) { update_start_ = batch; }
 
@@ -72,19 +79,20 @@ class Owner {
   // Unset while other owners' parts of the norm are missing.
   std::optional<double> MeanClip();
   void Update(double clip);
+  void CutIfAsked();
   void PauseIfAllRest();
 
   Context& context_;
   Inbox inbox_;
   ShardState shard_;
   Publisher publisher_;
-  int64_t version_ = 0;
+  int64_t version_;
   // The next update's place in the schedule.
-  int64_t update_start_ = 0;
+  int64_t update_start_;
 
   // In batch order: the batches before these are counted, and are summed and released.
-  int64_t counted_ = 0;
-  int64_t summed_ = 0;
+  int64_t counted_;
+  int64_t summed_;
   int64_t latest_sealed_ = -1;
   // By version.
   std::map<int64_t, Measured> norms_;
@@ -99,7 +107,12 @@ class Owner {
   int64_t pauses_ = 0;
   int64_t resume_batch_ = 0;
 
-  int nonfinite_run_ = 0;
+  // Serials of snapshots.
+  uint32_t asked_ = 0;
+  uint32_t cut_ = 0;
+  std::function<void(uint32_t)> on_cut_;
+
+  int nonfinite_run_;
   JobStats running_stats_;
   JobStats stats_;
   absl::Status halted_;

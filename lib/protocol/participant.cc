@@ -13,6 +13,7 @@ NodeSpec SharedSpec(JobLayout layout, std::span<const ParamSpec> params, const U
   layout.iterator = true;
   layout.batches = kUnlimitedBatches;
   layout.quorum = layout.workers;
+  layout.first_batch = layout.start.version * layout.workers;
   // The inner optimizer moves every row, so all of them travel.
   std::vector<ParamSpec> whole(params.begin(), params.end());
   for (ParamSpec& param : whole) param.options.row_transport = false;
@@ -28,9 +29,12 @@ ParticipantSpec::ParticipantSpec(const JobLayout& layout, std::span<const ParamS
     : shared(SharedSpec(layout, params, rule, outer, limits)) {
   if (layout.mode != Mode::kLocal) return;
   local_steps = layout.quorum / layout.workers;
+  const int64_t own_steps = layout.FirstBatchOf(layout.rank) / layout.workers;
   inner = {{.batches = kUnlimitedBatches,
             .max_nonfinite_run = layout.max_nonfinite_run,
-            .batch_stride = layout.workers},
+            .batch_stride = layout.workers,
+            .first_batch = own_steps,
+            .start = {.version = own_steps}},
            ShardPlan(params, 1, limits),
            rule.WithAverages(std::nullopt)};
 }

@@ -130,7 +130,8 @@ void Pusher::End(const BatchOutcome& outcome) {
             .clip = finite ? context_.rule.ClipFactors(sums_of_squares_)
                            : std::vector<float>(sums_of_squares_.size(), 1.0f),
             .batches = outcome.batches,
-            .skipped = outcome.skipped};
+            .skipped = outcome.skipped,
+            .snapshot = outcome.snapshot};
   for (int rank = 0; rank < routes_.size(); ++rank) {
     seal.version = routes_[rank].version;
     seal.pieces = std::exchange(routes_[rank].pieces, 0);

@@ -16,6 +16,7 @@ struct BatchOutcome {
   // As in Seal.
   int32_t batches = 1;
   int32_t skipped = 0;
+  uint32_t snapshot = 0;
 };
 
 // Holds the gradients of this worker's batches, and sends them to their owners as credit allows.

@@ -6,21 +6,39 @@
 #include <utility>
 
 namespace peertrain {
+namespace {
+
+std::vector<TensorLayout> TensorsOf(std::span<const ParamSpec> params) {
+  std::vector<TensorLayout> tensors;
+  for (const ParamSpec& param : params) {
+    tensors.push_back({.rows = param.rows(),
+                       .cols = param.cols(),
+                       .by_rows = param.options.row_transport || param.options.sparse,
+                       .sparse = param.options.sparse,
+                       .frozen = param.options.frozen});
+  }
+  return tensors;
+}
+
+}  // namespace
 
 ShardPlan::ShardPlan(std::span<const ParamSpec> params, int workers, ChunkLimits limits)
+    : ShardPlan(TensorsOf(params), workers, limits) {}
+
+ShardPlan::ShardPlan(const std::vector<TensorLayout>& tensors, int workers, ChunkLimits limits)
     : limits_(limits), shards_(workers) {
-  for (const ParamSpec& param : params) Cut(param, workers);
+  for (const TensorLayout& tensor : tensors) Cut(tensor);
   // Apart, because a dense value travels in every batch and a sparse one seldom.
   Deal(/*sparse=*/false);
   Deal(/*sparse=*/true);
   FillShards();
 }
 
-void ShardPlan::Cut(const ParamSpec& param, int workers) {
-  const int64_t size = param.size();
-  const bool sparse = param.options.sparse;
-  const bool by_rows = param.options.row_transport || sparse;
-  const int64_t grain = by_rows ? param.cols() : std::min(kCacheLine, limits_.smallest);
+void ShardPlan::Cut(TensorLayout tensor) {
+  const int workers = this->workers();
+  const int64_t size = tensor.size();
+  const bool sparse = tensor.sparse;
+  const int64_t grain = tensor.by_rows ? tensor.cols : std::min(kCacheLine, limits_.smallest);
   const int64_t grains = DivideUp(size, grain);
   int64_t count = RoundUp(DivideUp(size, limits_.largest), workers);
   if (sparse) {
@@ -28,9 +46,9 @@ void ShardPlan::Cut(const ParamSpec& param, int workers) {
                                      RoundUp(DivideUp(size, limits_.largest_sparse), workers)));
   }
   count = std::clamp<int64_t>(std::min(count, size / limits_.smallest), 1, grains);
-  if (param.options.frozen && !sparse) count = 0;
+  if (tensor.frozen && !sparse) count = 0;
 
-  const auto first_chunk = static_cast<uint32_t>(chunks_.size());
+  tensor.first_chunk = static_cast<uint32_t>(chunks_.size());
   int64_t start = 0;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t share = grains / count + (i < grains % count ? 1 : 0);
@@ -39,18 +57,13 @@ void ShardPlan::Cut(const ParamSpec& param, int workers) {
                        .start = start,
                        .size = end - start,
                        .model_offset = model_extent_ + start,
-                       .cols = by_rows ? param.cols() : 0,
+                       .cols = tensor.by_rows ? tensor.cols : 0,
                        .sparse = sparse});
     start = end;
   }
-  tensors_.push_back({.model_offset = model_extent_,
-                      .rows = param.rows(),
-                      .cols = param.cols(),
-                      .by_rows = by_rows,
-                      .sparse = sparse,
-                      .frozen = param.options.frozen,
-                      .first_chunk = first_chunk,
-                      .end_chunk = static_cast<uint32_t>(chunks_.size())});
+  tensor.end_chunk = static_cast<uint32_t>(chunks_.size());
+  tensor.model_offset = model_extent_;
+  tensors_.push_back(tensor);
   if (!sparse) model_extent_ += RoundUp(size, kCacheLine);
 }
 

@@ -71,6 +71,10 @@ class ShardPlan {
  public:
   ShardPlan(std::span<const ParamSpec> params, int workers, ChunkLimits limits = {});
 
+  // The same model's plan for another worker count.
+  ShardPlan ForWorkers(int workers) const { return {tensors_, workers, limits_}; }
+
+  int workers() const { return static_cast<int>(shards_.size()); }
   const std::vector<TensorLayout>& tensors() const { return tensors_; }
   const std::vector<Chunk>& chunks() const { return chunks_; }
   const Shard& shard(int rank) const { return shards_[rank]; }
@@ -83,7 +87,10 @@ class ShardPlan {
   const ChunkLimits& limits() const { return limits_; }
 
  private:
-  void Cut(const ParamSpec& param, int workers);
+  // Of the tensors it takes only their shapes and kinds.
+  ShardPlan(const std::vector<TensorLayout>& tensors, int workers, ChunkLimits limits);
+
+  void Cut(TensorLayout tensor);
   void Deal(bool sparse);
   void FillShards();
 

@@ -42,6 +42,7 @@ ShardState::ShardState(Context& context)
       state_(context.device.Allocate(memory_.state)),
       averages_(context.device.Allocate(memory_.averages)),
       terms_(memory_.places.size()),
+      steps_(context.layout.start.steps),
       touched_rows_(memory_.places.size()) {}
 
 float* ShardState::ValuesOf(const Chunk& chunk) const {
@@ -63,6 +64,20 @@ Region ShardState::RegionOf(const Piece& piece, bool averages, Encoding encoding
   float* data = averages ? AveragesOf(chunk) : nullptr;
   return {data != nullptr ? data : ValuesOf(chunk), PieceSize(context_.plan, piece), piece.rows,
           encoding};
+}
+
+std::vector<std::span<float>> ShardState::Arrays() const {
+  std::vector<std::span<float>> arrays;
+  for (const uint32_t id : context_.own_shard().chunks) {
+    const Chunk& chunk = context_.plan.chunks()[id];
+    const ShardMemory::Place& place = memory_.places[chunk.slot];
+    arrays.emplace_back(ValuesOf(chunk), chunk.size);
+    if (context_.plan.tensors()[chunk.tensor].frozen) continue;
+    arrays.emplace_back(state_.get() + place.state,
+                        chunk.size * context_.rule.state_width(place.group));
+    if (float* averages = AveragesOf(chunk)) arrays.emplace_back(averages, chunk.size);
+  }
+  return arrays;
 }
 
 void ShardState::Add(SealedBatch batch) {

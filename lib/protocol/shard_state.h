@@ -39,6 +39,10 @@ class ShardState {
   // It refers to the piece's rows. A chunk with no average gives its values.
   Region RegionOf(const Piece& piece, bool averages, Encoding encoding) const;
 
+  // The shard's arrays, in the order of a snapshot's part.
+  std::vector<std::span<float>> Arrays() const;
+  int64_t steps() const { return steps_; }
+
   // Requires a finite batch. Its sender's memory is read until Fold or Step.
   void Add(SealedBatch batch);
   // Sums the dense gradients so far, and lets go of them. Rows of sparse tables are kept as they
@@ -75,7 +79,7 @@ class ShardState {
   std::vector<std::vector<Term>> terms_;
   double weight_ = 0;
   // Updates that had any weight.
-  int64_t steps_ = 0;
+  int64_t steps_;
 
   // What WorkOn gives, kept for its memory.
   std::vector<ChunkWork> work_;

@@ -8,20 +8,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "peertrain/job.h"
+#include "protocol/progress.h"
 
 namespace peertrain {
-
-// An owner's counters between two updates.
-struct Progress {
-  // Every batch before this one is applied.
-  int64_t position = 0;
-  int64_t version = 0;
-  // Updates that had any weight.
-  int64_t steps = 0;
-  int nonfinite_run = 0;
-  JobStats stats;
-};
 
 // What a job needs to go on, besides the floats.
 struct Bookmark {

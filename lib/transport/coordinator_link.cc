@@ -1,252 +1,311 @@
 #include "transport/coordinator_link.h"
 
-#include <grpcpp/client_context.h>
-#include <grpcpp/completion_queue.h>
-
-#include <condition_variable>
-#include <deque>
+#include <algorithm>
 #include <mutex>
-#include <optional>
 #include <thread>
 #include <utility>
 
-#include "base/check.h"
+#include "absl/strings/cord.h"
 #include "base/status.h"
-#include "peertrain/v1/coordinator.grpc.pb.h"
+#include "transport/awake_timer.h"
+#include "transport/coordinator_call.h"
 #include "transport/coordinator_wire.h"
-#include "transport/grpc_settings.h"
-#include "transport/wait_awake.h"
 
 namespace peertrain {
 namespace {
 
 using std::chrono::milliseconds;
 
+constexpr char kRollbackMark[] = "peertrain/rollback";
 // How long the coordinator may take over a message that it answers at once.
 constexpr milliseconds kAnswerTimeout = std::chrono::seconds(5);
-// How late a failure elsewhere may be heard while the caller computes.
-constexpr milliseconds kIdlePollInterval(50);
+constexpr milliseconds kTendInterval(10);
+constexpr milliseconds kRetryInterval(50);
 
-// The caller's thread queues messages and waits for replies; the link's own thread drives the call,
-// so that a failure is heard while the caller computes.
 class GrpcLink final : public CoordinatorLink {
  public:
-  GrpcLink(std::string address, OnFailure on_failure)
-      : address_(std::move(address)), on_failure_(std::move(on_failure)) {}
+  GrpcLink(Placement placement, Tend tend, std::function<void()> on_news)
+      : placement_(std::move(placement)), tend_(std::move(tend)), on_news_(std::move(on_news)) {}
 
-  ~GrpcLink() override {
-    {
-      const std::lock_guard lock(mutex_);
-      leaving_ = true;
+  absl::StatusOr<Access> Reach(Duration timeout) override {
+    AwakeTimer timer;
+    absl::Status obstacle;
+    for (;;) {
+      if (!Listen().ok() && end_) return *end_;
+      if (call_ != nullptr && call_->connected()) return *access_;
+      interruption_.reset();
+      if (timer.HasRun(timeout)) break;
+      // All that it can find here is a reason to leave, which ends the link.
+      if (tend_) tend_().IgnoreError();
+      if (call_ != nullptr) {
+        Take(call_->Receive(kTendInterval));
+        continue;
+      }
+      if (std::exchange(dialed_, true)) std::this_thread::sleep_for(kRetryInterval);
+      obstacle = Dial();
+      if (!obstacle.ok() && !absl::IsNotFound(obstacle)) return End(obstacle);
     }
-    changed_.notify_all();
-    if (thread_.joinable()) {
-      context_.TryCancel();
-      thread_.join();
-    }
+    return End(absl::UnavailableError(
+        absl::StrCat(epoch_ > 0 ? "lost the coordinator, and " : "", "the coordinator at ",
+                     placement_.coordinator, " could not be reached within ", Seconds(timeout),
+                     " s", obstacle.ok() ? "" : ": ", obstacle.message())));
   }
 
-  absl::StatusOr<Membership> Join(const Application& application, milliseconds timeout) override {
-    PEERTRAIN_CHECK(call_ == nullptr);
-    stub_ = v1::Coordinator::NewStub(OpenChannel(address_));
-    context_.set_wait_for_ready(true);
-    call_ = stub_->PrepareAsyncAttend(&context_, &queue_);
-    call_->StartCall(&started_tag_);
-    thread_ = std::thread([this] { Drive(); });
-
+  absl::StatusOr<Membership> Join(const Application& application, Duration timeout) override {
+    RETURN_IF_ERROR(Reach(timeout).status());
+    interruption_.reset();
+    settlements_.clear();
+    hurried_ = false;
+    joining_ = true;
+    round_ = 0;
     v1::WorkerMessage request;
     ToWire(application, request.mutable_join());
     ASSIGN_OR_RETURN(const v1::CoordinatorMessage reply, Ask(std::move(request), timeout));
-    if (reply.welcome().members_size() != application.workers) return UnexpectedReply();
-    job_ = reply.job();
-    epoch_ = reply.epoch();
-    workers_ = application.workers;
-    Membership membership{.job = job_, .epoch = epoch_};
-    for (const v1::MemberInfo& member : reply.welcome().members()) {
-      membership.members.push_back(FromWire(member));
+    Membership membership = FromWire(reply.welcome());
+    membership.job = job_ = reply.job();
+    membership.epoch = epoch_ = reply.epoch();
+    workers_ = static_cast<int>(membership.members.size());
+    const auto is_rank = [&](int rank) { return rank >= 0 && rank < workers_; };
+    const size_t parts = membership.origin ? membership.origin->processes.size() : 0;
+    if (std::ranges::count(membership.members, application.member.process, &Member::process) != 1 ||
+        membership.holders.size() != parts || !std::ranges::all_of(membership.holders, is_rank)) {
+      return UnexpectedReply();
     }
     return membership;
   }
 
   absl::StatusOr<std::vector<std::string>> Gather(const std::string& bytes,
-                                                  milliseconds timeout) override {
-    PEERTRAIN_CHECK(call_ != nullptr);
+                                                  Duration timeout) override {
     v1::WorkerMessage request;
     request.mutable_contribution()->set_round(++round_);
     request.mutable_contribution()->set_value(bytes);
     ASSIGN_OR_RETURN(const v1::CoordinatorMessage reply, Ask(std::move(request), timeout));
     const v1::Gathered& gathered = reply.gathered();
-    if (reply.job() != job_ || reply.epoch() != epoch_ || gathered.round() != round_ ||
+    if (reply.epoch() != epoch_ || gathered.round() != round_ ||
         gathered.values_size() != workers_) {
       return UnexpectedReply();
     }
     return std::vector<std::string>(gathered.values().begin(), gathered.values().end());
   }
 
-  void Leave(const absl::Status& outcome) override {
-    std::unique_lock lock(mutex_);
-    leaving_ = true;
-    changed_.notify_all();
-    if (!connected_ || end_) return;
+  absl::Status Attempt(int64_t batch, Duration timeout) override {
     v1::WorkerMessage request;
-    ToWire(outcome, request.mutable_leave());
-    Send(std::move(request));
+    request.mutable_attempt()->set_batch(batch);
+    return Ask(std::move(request), timeout).status();
+  }
+
+  void EndAttempt() override {
+    Tell([](v1::WorkerMessage& message) { message.mutable_attempt()->set_batch(-1); });
+  }
+  void Hold(const Held& held) override {
+    Tell([&](v1::WorkerMessage& message) { ToWire(held, message.mutable_held()); });
+  }
+  void Saved(const absl::Status& outcome) override {
+    Tell([&](v1::WorkerMessage& message) { ToWire(outcome, message.mutable_saved()); });
+  }
+
+  void Depart() override {
+    if (!attending_) End(absl::CancelledError("this worker has left the job"));
+    if (std::exchange(departing_, true)) return;
+    Tell([](v1::WorkerMessage& message) { message.mutable_depart(); });
+  }
+
+  absl::Status Listen() override {
+    while (call_ != nullptr && !reply_ && Take(call_->Receive({}))) continue;
+    // A reply counts even when the job has failed since: the next call reports that.
+    if (reply_) return absl::OkStatus();
+    if (end_) return end_->ok() ? UnexpectedReply() : *end_;
+    return interruption_ ? Rollback(*interruption_) : absl::OkStatus();
+  }
+
+  std::vector<Settlement> TakeSettlements() override { return std::exchange(settlements_, {}); }
+  bool hurried() const override { return hurried_; }
+
+  void EndEpoch(const std::string& cause) override {
+    if (!interruption_) interruption_ = cause;
+  }
+
+  void Leave(const absl::Status& outcome) override {
+    if (!attending_) return;
+    Tell([&](v1::WorkerMessage& message) { ToWire(outcome, message.mutable_leave()); });
     // The dismissal proves that the coordinator has heard, so the process may exit.
-    changed_.wait_for(lock, kAnswerTimeout, [&] { return end_.has_value(); });
+    for (AwakeTimer timer; call_ != nullptr && !end_ && !timer.HasRun(kAnswerTimeout);) {
+      Take(call_->Receive(kTendInterval));
+    }
+    End(outcome);
+  }
+
+  void Abort(const absl::Status& cause) override {
+    v1::WorkerMessage message;
+    ToWire(cause, message.mutable_leave());
+    const std::lock_guard lock(mutex_);
+    if (call_ != nullptr) call_->Send(std::move(message));
+  }
+
+  absl::StatusOr<Description> Inquire(const Inquiry& inquiry, Duration timeout) {
+    RETURN_IF_ERROR(Reach(timeout).status());
+    v1::WorkerMessage request;
+    ToWire(inquiry, request.mutable_inquiry());
+    ASSIGN_OR_RETURN(const v1::CoordinatorMessage reply, Ask(std::move(request), timeout));
+    if (!reply.has_description()) return UnexpectedReply();
+    return FromWire(reply.description());
   }
 
  private:
-  absl::StatusOr<v1::CoordinatorMessage> Ask(v1::WorkerMessage request, milliseconds timeout) {
-    std::unique_lock lock(mutex_);
-    const auto answered = [&] { return reply_ || end_; };
+  absl::Status Dial() {
+    // Once it is in a job, a worker trusts no other job's file in the same place.
+    if (epoch_ == 0) {
+      ASSIGN_OR_RETURN(access_, AccessFor(placement_));
+    }
+    Replace(std::make_unique<CoordinatorCall>(placement_.coordinator, *access_, on_news_));
+    return absl::OkStatus();
+  }
+
+  void Replace(std::unique_ptr<CoordinatorCall> call) {
+    attending_ = departing_ = false;
+    const std::lock_guard lock(mutex_);
+    call_.swap(call);
+  }
+
+  template <typename Fill>
+  void Tell(const Fill& fill) {
+    if (call_ == nullptr || end_) return;
+    v1::WorkerMessage message;
+    fill(message);
+    message.set_job(job_);
+    message.set_epoch(epoch_);
+    call_->Send(std::move(message));
+  }
+
+  // False if there was no message.
+  bool Take(std::optional<v1::CoordinatorMessage> message) {
+    if (!message) {
+      const absl::Status status = call_->status();
+      if (status.ok()) return false;
+      const bool can_retry = epoch_ > 0 || !call_->connected();
+      if (!can_retry || absl::IsUnauthenticated(status)) End(status);
+      EndEpoch(std::string(status.message()));
+      Replace(nullptr);
+      return false;
+    }
+    if (message->has_dismissal()) {
+      End(FromWire(message->dismissal()));
+    } else if (joining_ && !message->has_welcome()) {
+      // It is of the epoch that has ended.
+    } else if (message->has_regroup()) {
+      EndEpoch(message->regroup().cause());
+    } else if (message->has_hurry()) {
+      hurried_ = true;
+    } else if (message->has_settlement()) {
+      settlements_.push_back(FromWire(message->settlement()));
+    } else if (asking_) {
+      joining_ = false;
+      reply_ = std::move(message);
+    }
+    return true;
+  }
+
+  absl::StatusOr<v1::CoordinatorMessage> Ask(v1::WorkerMessage request, Duration timeout) {
+    RETURN_IF_ERROR(Listen());
+    attending_ |= request.has_join();
+    bool can_give_up = request.has_join() || request.has_contribution();
+    Tell([&](v1::WorkerMessage& message) { message = std::move(request); });
     asking_ = true;
-    changed_.notify_all();
-    Send(std::move(request));
-    if (!WaitAwake(changed_, lock, timeout, answered) && connected_) {
-      v1::WorkerMessage give_up;
-      give_up.mutable_give_up()->set_round(round_);
-      Send(std::move(give_up));
-      changed_.wait_for(lock, kAnswerTimeout, answered);
+    absl::Status status;
+    Duration limit = timeout;
+    for (AwakeTimer timer; !reply_ && status.ok();) {
+      Take(call_->Receive(kTendInterval));
+      if (!reply_ && tend_) status = tend_();
+      status.Update(Listen());
+      if (reply_ || !status.ok() || !timer.HasRun(limit)) continue;
+      if (std::exchange(can_give_up, false)) {
+        Tell([&](v1::WorkerMessage& message) { message.mutable_give_up()->set_round(round_); });
+        timer = {};
+        limit = kAnswerTimeout;
+        continue;
+      }
+      status = End(
+          absl::UnavailableError(absl::StrCat("the coordinator at ", placement_.coordinator,
+                                              " did not answer within ", Seconds(timeout), " s")));
     }
-    // A reply counts even when the job has failed since: the next call reports that.
-    if (reply_) return *std::exchange(reply_, std::nullopt);
-    if (!end_) {
-      end_ = absl::UnavailableError(absl::StrCat(
-          "the coordinator at ", address_, connected_ ? " did not answer" : " could not be reached",
-          " within ", static_cast<double>(timeout.count()) / 1000, " s"));
-    }
-    return end_->ok() ? UnexpectedReply() : *end_;
+    asking_ = false;
+    std::optional<v1::CoordinatorMessage> reply = std::exchange(reply_, std::nullopt);
+    RETURN_IF_ERROR(status);
+    return *std::move(reply);
+  }
+
+  // The first cause stays.
+  const absl::Status& End(absl::Status status) {
+    if (!end_) end_ = std::move(status);
+    return *end_;
   }
 
   absl::Status UnexpectedReply() const {
     return absl::InternalError(
-        absl::StrCat("the coordinator at ", address_, " sent a message out of turn"));
+        absl::StrCat("the coordinator at ", placement_.coordinator, " sent a message out of turn"));
   }
 
-  // These two require mutex_.
-  void Send(v1::WorkerMessage message) {
-    message.set_job(job_);
-    message.set_epoch(epoch_);
-    outbox_.push_back(std::move(message));
-    WriteNext();
-  }
-  void WriteNext() {
-    if (!connected_ || writing_ || finishing_ || end_ || outbox_.empty()) return;
-    writing_ = true;
-    call_->Write(outbox_.front(), &written_tag_);
-  }
+  const Placement placement_;
+  const Tend tend_;
+  const std::function<void()> on_news_;
+  std::optional<Access> access_;
+  bool dialed_ = false;
+  // Guards changes of call_ against Abort.
+  std::mutex mutex_;
+  std::unique_ptr<CoordinatorCall> call_;
+  // Whether this call has sent a Join, and a Depart.
+  bool attending_ = false;
+  bool departing_ = false;
 
-  // gRPC's waiting threads take turns at polling all of a process's sockets, and a thread that
-  // waited here all the time would double the wake-ups for every gradient. So unless the caller is
-  // waiting too, this one only looks now and then.
-  bool NextEvent(void** tag, bool* ok) {
-    for (;;) {
-      const auto event = queue_.AsyncNext(tag, ok, std::chrono::system_clock::time_point());
-      if (event != grpc::CompletionQueue::TIMEOUT) return event == grpc::CompletionQueue::GOT_EVENT;
-      std::unique_lock lock(mutex_);
-      if (changed_.wait_for(lock, kIdlePollInterval, [&] { return asking_ || leaving_; })) break;
-    }
-    return queue_.Next(tag, ok);
-  }
-
-  void Drive() {
-    void* tag = nullptr;
-    bool ok = false;
-    while (NextEvent(&tag, &ok)) {
-      std::unique_lock lock(mutex_);
-      const bool had_ended = end_.has_value();
-      Advance(tag, ok);
-      const bool report =
-          !had_ended && end_ && !leaving_ && (absl::IsAborted(*end_) || absl::IsUnavailable(*end_));
-      const absl::Status failure = report ? *end_ : absl::OkStatus();
-      lock.unlock();
-      changed_.notify_all();
-      if (report && on_failure_) on_failure_(failure);
-    }
-  }
-
-  // Requires mutex_.
-  void Advance(const void* tag, bool ok) {
-    if (tag == &written_tag_) {
-      writing_ = false;
-      outbox_.pop_front();
-      if (ok) WriteNext();  // Otherwise the read fails too, and ends the call.
-    } else if (tag == &finished_tag_) {
-      if (!end_) {
-        end_ = absl::UnavailableError(absl::StrCat("lost the coordinator at ", address_, " (",
-                                                   call_status_.error_message(), ")"));
-      }
-      queue_.Shutdown();
-    } else if (!ok) {
-      finishing_ = true;
-      call_->Finish(&call_status_, &finished_tag_);
-    } else {
-      if (tag == &started_tag_) {
-        connected_ = true;
-        WriteNext();
-      } else if (!incoming_.has_dismissal()) {
-        if (!end_) reply_ = std::move(incoming_);
-        asking_ = false;
-      } else if (!end_) {
-        end_ = FromWire(incoming_.dismissal());
-      }
-      call_->Read(&incoming_, &read_tag_);
-    }
-  }
-
-  const std::string address_;
-  const OnFailure on_failure_;
-
-  // The caller's thread only.
   uint64_t job_ = 0;
   uint32_t epoch_ = 0;
   int workers_ = 0;
   uint64_t round_ = 0;
-
-  // Their addresses name the call's operations.
-  char started_tag_ = 0, read_tag_ = 0, written_tag_ = 0, finished_tag_ = 0;
-  grpc::CompletionQueue queue_;
-  std::unique_ptr<v1::Coordinator::Stub> stub_;
-  grpc::ClientContext context_;
-  std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::WorkerMessage, v1::CoordinatorMessage>> call_;
-  v1::CoordinatorMessage incoming_;
-  grpc::Status call_status_;
-  std::thread thread_;
-
-  std::mutex mutex_;  // Guards what follows, and the start of operations on call_.
-  std::condition_variable changed_;
-  std::deque<v1::WorkerMessage> outbox_;
-  std::optional<v1::CoordinatorMessage> reply_;
-  // Why this worker's part is over. The first cause stays.
-  std::optional<absl::Status> end_;
-  bool connected_ = false;
+  bool joining_ = false;
   bool asking_ = false;
-  bool writing_ = false;
-  bool finishing_ = false;
-  bool leaving_ = false;
-};
-
-class SoloLink final : public CoordinatorLink {
- public:
-  absl::StatusOr<Membership> Join(const Application& application, milliseconds) override {
-    PEERTRAIN_CHECK(application.workers == 1);
-    return Membership{.job = 1, .epoch = 1, .members = {application.member}};
-  }
-
-  absl::StatusOr<std::vector<std::string>> Gather(const std::string& bytes, milliseconds) override {
-    return std::vector<std::string>{bytes};
-  }
-
-  void Leave(const absl::Status&) override {}
+  std::optional<v1::CoordinatorMessage> reply_;
+  std::vector<Settlement> settlements_;
+  bool hurried_ = false;
+  // Why the epoch has ended, and why this worker's part has.
+  std::optional<std::string> interruption_;
+  std::optional<absl::Status> end_;
 };
 
 }  // namespace
 
-std::unique_ptr<CoordinatorLink> MakeGrpcCoordinatorLink(const std::string& address,
-                                                         CoordinatorLink::OnFailure on_failure) {
-  return std::make_unique<GrpcLink>(address, std::move(on_failure));
+absl::Status Rollback(const std::string& cause) {
+  absl::Status status = absl::AbortedError(
+      absl::StrCat("the job returns to its last snapshot", cause.empty() ? "" : ": ", cause));
+  status.SetPayload(kRollbackMark, absl::Cord(cause));
+  return status;
 }
 
-std::unique_ptr<CoordinatorLink> MakeSoloCoordinatorLink() { return std::make_unique<SoloLink>(); }
+bool IsRollback(const absl::Status& status) { return status.GetPayload(kRollbackMark).has_value(); }
+
+std::string CauseOfRollback(const absl::Status& rollback) {
+  return std::string(rollback.GetPayload(kRollbackMark).value_or(absl::Cord()));
+}
+
+std::unique_ptr<CoordinatorLink> MakeGrpcCoordinatorLink(const Placement& placement,
+                                                         CoordinatorLink::Tend tend,
+                                                         std::function<void()> on_news) {
+  return std::make_unique<GrpcLink>(placement, std::move(tend), std::move(on_news));
+}
+
+absl::StatusOr<Description> Inquire(const Placement& placement, const Inquiry& inquiry,
+                                    milliseconds timeout) {
+  return GrpcLink(placement, {}, {}).Inquire(inquiry, timeout);
+}
+
+std::string EncodeBookmark(const Bookmark& bookmark) {
+  v1::Bookmark wire;
+  ToWire(bookmark, &wire);
+  return wire.SerializeAsString();
+}
+
+std::optional<Bookmark> DecodeBookmark(const std::string& bytes) {
+  v1::Bookmark wire;
+  return wire.ParseFromString(bytes) ? std::optional(FromWire(wire)) : std::nullopt;
+}
 
 }  // namespace peertrain

@@ -75,6 +75,7 @@ struct BodyEncoder {
     wire.mutable_clip()->Add(seal.clip.begin(), seal.clip.end());
     wire.set_batches(seal.batches);
     wire.set_skipped(seal.skipped);
+    wire.set_snapshot(seal.snapshot);
   }
   void operator()(const Credit& credit) const {
     message.mutable_credit()->set_summed(credit.summed);
@@ -88,6 +89,18 @@ struct BodyEncoder {
     wire.set_version(norm.version);
     wire.mutable_bins()->Add(norm.squares->bins.begin(), norm.squares->bins.end());
   }
+  void operator()(const SliceRequest& request) const {
+    v1::SliceRequest& wire = *message.mutable_slice_request();
+    wire.set_snapshot(request.snapshot);
+    wire.set_part(request.part);
+    wire.set_serial(request.serial);
+    for (const Range& range : request.ranges) {
+      v1::Range* added = wire.add_ranges();
+      added->set_offset(range.offset);
+      added->set_size(range.size);
+    }
+  }
+  void operator()(const Slice& slice) const { message.mutable_slice()->set_serial(slice.serial); }
 };
 
 absl::StatusOr<MessageBody> DecodeBody(const v1::Message& message, Payload payload) {
@@ -126,7 +139,8 @@ absl::StatusOr<MessageBody> DecodeBody(const v1::Message& message, Payload paylo
                   .finite = wire.finite(),
                   .clip = {wire.clip().begin(), wire.clip().end()},
                   .batches = wire.batches(),
-                  .skipped = wire.skipped()};
+                  .skipped = wire.skipped(),
+                  .snapshot = wire.snapshot()};
     }
     case v1::Message::kCredit:
       return Credit{message.credit().summed()};
@@ -139,6 +153,15 @@ absl::StatusOr<MessageBody> DecodeBody(const v1::Message& message, Payload paylo
       std::copy(bins.begin(), bins.end(), squares->bins.begin());
       return Norm{message.norm().version(), squares};
     }
+    case v1::Message::kSliceRequest: {
+      const v1::SliceRequest& wire = message.slice_request();
+      SliceRequest request{wire.snapshot(), wire.part(), wire.serial()};
+      for (const auto& range : wire.ranges())
+        request.ranges.push_back({range.offset(), range.size()});
+      return request;
+    }
+    case v1::Message::kSlice:
+      return Slice{message.slice().serial(), std::move(payload)};
     case v1::Message::BODY_NOT_SET:
       break;
   }

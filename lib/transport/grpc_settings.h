@@ -17,16 +17,10 @@ namespace peertrain {
 
 // A connection of its own to `address`, which ignores proxy variables and reconnects quickly.
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Access& access);
-inline std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
-  return OpenChannel(address, {});
-}
 
 // Listens on `address`, refusing a port that is in use. Once the server has started, `port` holds
 // the port, or 0 when it could not be bound.
 void Listen(grpc::ServerBuilder& builder, const std::string& address, const Access& access,
             int* port);
-inline void Listen(grpc::ServerBuilder& builder, const std::string& address, int* port) {
-  Listen(builder, address, {}, port);
-}
 
 }  // namespace peertrain

@@ -392,10 +392,6 @@ class GrpcTransport final : public Transport {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory) {
-  return MakeGrpcTransport(shared_memory, {.credentials = std::make_shared<Credentials>()});
-}
-
 absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory,
                                                              const Access& access) {
   auto transport = std::make_unique<GrpcTransport>(shared_memory, access);

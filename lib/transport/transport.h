@@ -53,8 +53,6 @@ class Transport {
 // others are sent without a copy.
 absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory,
                                                              const Access& access);
-// With an empty secret.
-absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory);
 
 // For a job of one worker: no socket and no thread.
 std::unique_ptr<Transport> MakeSoloTransport();

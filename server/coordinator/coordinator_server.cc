@@ -2,6 +2,7 @@
 
 #include <grpcpp/server.h>
 #include <grpcpp/server_context.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <condition_variable>
@@ -13,10 +14,12 @@
 #include <utility>
 
 #include "base/status.h"
+#include "coordinator/job_wire.h"
 #include "coordinator/listen_address.h"
 #include "peertrain/placement.h"
 #include "peertrain/v1/coordinator.grpc.pb.h"
-#include "transport/coordinator_wire.h"
+#include "transport/awake_timer.h"
+#include "transport/call_proof.h"
 #include "transport/grpc_settings.h"
 
 namespace peertrain::server {
@@ -24,6 +27,7 @@ namespace {
 
 // How long a frozen worker may keep Wait from returning, once the job is over.
 constexpr auto kFarewellTimeout = std::chrono::seconds(2);
+constexpr auto kTickInterval = std::chrono::milliseconds(100);
 
 uint64_t NewJobId() {
   std::random_device entropy;
@@ -32,7 +36,7 @@ uint64_t NewJobId() {
 
 // One worker's call. It lives until none of its operations is pending.
 struct Call {
-  enum class Step { kAccept, kRead, kWrite, kFinish };
+  enum class Step { kAccept, kGreet, kRead, kWrite, kFinish };
   struct Tag {
     Call* call;
     Step step;
@@ -41,8 +45,8 @@ struct Call {
   CallId id = 0;
   grpc::ServerContext context;
   grpc::ServerAsyncReaderWriter<v1::CoordinatorMessage, v1::WorkerMessage> stream{&context};
-  Tag accept{this, Step::kAccept}, read{this, Step::kRead}, write{this, Step::kWrite},
-      finish{this, Step::kFinish};
+  Tag accept{this, Step::kAccept}, greet{this, Step::kGreet}, read{this, Step::kRead},
+      write{this, Step::kWrite}, finish{this, Step::kFinish};
   v1::WorkerMessage incoming;
   // The first is being written.
   std::deque<std::shared_ptr<const v1::CoordinatorMessage>> outbox;
@@ -51,50 +55,36 @@ struct Call {
   bool closing = false;
 };
 
-v1::CoordinatorMessage Encode(const Job& job, const Reply& reply) {
-  v1::CoordinatorMessage message;
-  message.set_job(job.id());
-  message.set_epoch(job.epoch());
-  if (const auto* membership = std::get_if<Membership>(&reply.body)) {
-    for (const Member& member : membership->members) {
-      ToWire(member, message.mutable_welcome()->add_members());
-    }
-  } else if (const auto* gathered = std::get_if<Gathered>(&reply.body)) {
-    message.mutable_gathered()->set_round(gathered->round);
-    for (const std::string& value : gathered->values) message.mutable_gathered()->add_values(value);
-  } else {
-    ToWire(std::get<absl::Status>(reply.body), message.mutable_dismissal());
+// Where a killed server has left its own, the next on that port takes them, and so its workers.
+absl::StatusOr<std::shared_ptr<const Credentials>> FindCredentials(const std::string& path,
+                                                                   const ListenAddress& address) {
+  if (path.empty() && address.port == 0) return MakeCredentials();
+  std::string file = path;
+  if (file.empty()) {
+    ASSIGN_OR_RETURN(file, DefaultCredentialsFile(absl::StrCat(address.host, ":", address.port)));
   }
-  return message;
-}
-
-void Deliver(const v1::WorkerMessage& message, CallId call, Job& job) {
-  switch (message.body_case()) {
-    case v1::WorkerMessage::kJoin:
-      if (message.join().protocol_version() != v1::PROTOCOL_VERSION) {
-        return job.Reject(call, absl::StrCat("speaks version ", message.join().protocol_version(),
-                                             " of the protocol, but the coordinator speaks ",
-                                             static_cast<int>(v1::PROTOCOL_VERSION),
-                                             ": build both from the same release of peertrain"));
-      }
-      return job.Join(call, FromWire(message.join()));
-    case v1::WorkerMessage::kContribution:
-      return job.Contribute(call, message.job(), message.epoch(), message.contribution().round(),
-                            message.contribution().value());
-    case v1::WorkerMessage::kGiveUp:
-      return job.GiveUp(call, message.give_up().round());
-    case v1::WorkerMessage::kLeave:
-      return job.Leave(call, FromWire(message.leave()));
-    case v1::WorkerMessage::BODY_NOT_SET:
-      return job.Reject(call, "sent a message that the coordinator does not know");
-  }
+  absl::StatusOr<std::shared_ptr<const Credentials>> found = LoadCredentials(file);
+  if (found.ok() || (!path.empty() && !absl::IsNotFound(found.status()))) return found;
+  ASSIGN_OR_RETURN(auto made, MakeCredentials());
+  if (!path.empty()) RETURN_IF_ERROR(SaveCredentials(*made, path));
+  return made;
 }
 
 class GrpcCoordinator final : public CoordinatorServer {
  public:
-  explicit GrpcCoordinator(int workers) : job_(NewJobId(), workers) {}
+  GrpcCoordinator(const Options& options, Access access)
+      : access_(std::move(access)),
+        gate_(access_),
+        credentials_file_(options.credentials),
+        job_(NewJobId(), {.workers = options.workers,
+                          .min_workers = options.min_workers,
+                          .patience = options.patience,
+                          .description = {.command = options.command,
+                                          .folder = options.folder,
+                                          .heartbeat = options.heartbeat}}) {}
 
   ~GrpcCoordinator() override {
+    if (owns_credentials_file_) unlink(credentials_file_.c_str());
     {
       const std::lock_guard lock(mutex_);
       stopping_ = true;
@@ -111,7 +101,7 @@ class GrpcCoordinator final : public CoordinatorServer {
   absl::Status Open(const ListenAddress& address) {
     grpc::ServerBuilder builder;
     int port = 0;
-    Listen(builder, absl::StrCat(address.host, ":", address.port), &port);
+    Listen(builder, absl::StrCat(address.host, ":", address.port), access_, &port);
     builder.RegisterService(&service_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
@@ -120,39 +110,60 @@ class GrpcCoordinator final : public CoordinatorServer {
           absl::StrCat("cannot listen on ", address.host, ":", address.port));
     }
     address_ = absl::StrCat(address.host, ":", port);
+    gate_.SetPort(port);
+    if (credentials_file_.empty()) {
+      ASSIGN_OR_RETURN(credentials_file_, DefaultCredentialsFile(address_));
+      RETURN_IF_ERROR(SaveCredentials(*access_.credentials, credentials_file_));
+      owns_credentials_file_ = true;
+    }
     AcceptNext();
     thread_ = std::thread([this] { Serve(); });
     return absl::OkStatus();
   }
 
   const std::string& address() const override { return address_; }
+  const std::string& credentials_file() const override { return credentials_file_; }
 
   absl::Status Wait() override {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return job_.over(); });
     // One call is always waiting to be accepted.
     changed_.wait_for(lock, kFarewellTimeout, [&] { return calls_.size() <= 1; });
-    return job_.failure() ? job_.failure()->status : absl::OkStatus();
+    return job_.outcome();
   }
 
-  void ProcessEnded(int rank) override {
+  void ProcessEnded(int rank, int alive) override {
     const std::lock_guard lock(mutex_);
-    job_.ProcessEnded(rank);
+    job_.ProcessEnded(rank, alive);
     SendReplies();
   }
 
-  std::optional<Failure> failure() const override {
+  void Stop() override {
     const std::lock_guard lock(mutex_);
-    return job_.failure();
+    job_.Stop();
+    SendReplies();
+  }
+
+  Standing standing() const override {
+    const std::lock_guard lock(mutex_);
+    return {job_.state(), job_.failure(), job_.outcome(), job_.last_members()};
   }
 
  private:
   void Serve() {
     void* tag = nullptr;
     bool ok = false;
-    while (queue_->Next(&tag, &ok)) {
-      const auto [call, step] = *static_cast<Call::Tag*>(tag);
+    for (;;) {
+      const auto event =
+          queue_->AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kTickInterval);
+      if (event == grpc::CompletionQueue::SHUTDOWN) return;
       const std::lock_guard lock(mutex_);
+      if (!stopping_) {
+        job_.Tick(clock_.awake());
+        SendReplies();
+      }
+      if (event == grpc::CompletionQueue::TIMEOUT) continue;
+      const auto [call, step] = *static_cast<Call::Tag*>(tag);
       if (!stopping_) {
         Advance(*call, step, ok);
         SendReplies();
@@ -168,7 +179,10 @@ class GrpcCoordinator final : public CoordinatorServer {
     switch (step) {
       case Call::Step::kAccept:
         AcceptNext();
-        if (ok) ReadNext(call);
+        if (ok) Greet(call);
+        break;
+      case Call::Step::kGreet:
+        ReadNext(call);
         break;
       case Call::Step::kRead:
         if (call.closing) break;
@@ -193,9 +207,10 @@ class GrpcCoordinator final : public CoordinatorServer {
 
   void SendReplies() {
     for (const Reply& reply : job_.TakeReplies()) {
-      const auto message = std::make_shared<const v1::CoordinatorMessage>(Encode(job_, reply));
+      const auto message = std::make_shared<const v1::CoordinatorMessage>(Encode(job_.id(), reply));
       for (const CallId id : reply.to) {
         Call& call = *calls_.at(id);
+        if (call.closing) continue;
         call.outbox.push_back(message);
         call.closing = message->has_dismissal();
         if (call.outbox.size() == 1) WriteNext(call);
@@ -209,6 +224,13 @@ class GrpcCoordinator final : public CoordinatorServer {
     call.id = next_id_++;
     ++call.pending;
     service_.RequestAttend(&call.context, &call.stream, queue_.get(), queue_.get(), &call.accept);
+  }
+
+  void Greet(Call& call) {
+    ++call.pending;
+    if (gate_.Admit(call.context).ok()) return call.stream.SendInitialMetadata(&call.greet);
+    call.stream.Finish({grpc::StatusCode::UNAUTHENTICATED, "the job's secret is missing or wrong"},
+                       &call.finish);
   }
 
   void ReadNext(Call& call) {
@@ -226,7 +248,11 @@ class GrpcCoordinator final : public CoordinatorServer {
     }
   }
 
+  const Access access_;
+  Gate gate_;
   std::string address_;
+  std::string credentials_file_;
+  bool owns_credentials_file_ = false;
   v1::Coordinator::AsyncService service_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
@@ -234,6 +260,7 @@ class GrpcCoordinator final : public CoordinatorServer {
 
   mutable std::mutex mutex_;  // Guards what follows.
   std::condition_variable changed_;
+  AwakeTimer clock_;
   Job job_;
   std::map<CallId, std::unique_ptr<Call>> calls_;
   CallId next_id_ = 0;
@@ -247,8 +274,15 @@ absl::StatusOr<std::unique_ptr<CoordinatorServer>> CoordinatorServer::Start(
   if (options.workers < 1 || options.workers > kMaxWorkers) {
     return BadInput("a job has from 1 to ", kMaxWorkers, " workers, not ", options.workers);
   }
+  if (options.min_workers < 1 || options.min_workers > options.workers) {
+    return BadInput("--min-workers is ", options.min_workers, ": give a number from 1 to the ",
+                    options.workers, " of --workers");
+  }
   ASSIGN_OR_RETURN(const ListenAddress address, CheckListenAddress(options.address));
-  auto server = std::make_unique<GrpcCoordinator>(options.workers);
+  Access access{.tls = !options.insecure && !IsLoopback(address.host + ":1"),
+                .heartbeat = options.heartbeat};
+  ASSIGN_OR_RETURN(access.credentials, FindCredentials(options.credentials, address));
+  auto server = std::make_unique<GrpcCoordinator>(options, std::move(access));
   RETURN_IF_ERROR(server->Open(address));
   return std::unique_ptr<CoordinatorServer>(std::move(server));
 }

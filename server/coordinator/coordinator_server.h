@@ -1,8 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -16,24 +19,44 @@ class CoordinatorServer {
  public:
   struct Options {
     int workers = 1;
-    // A loopback address. Port 0 takes any free one.
+    int min_workers = 1;
+    // One of this host's. Port 0 takes any free one.
     std::string address = "127.0.0.1:0";
+    // A file that is used if it exists, and is otherwise made and kept. Empty makes one where this
+    // user's workers on this host look, until the server ends.
+    std::string credentials;
+    bool insecure = false;
+    std::chrono::milliseconds heartbeat = kDefaultHeartbeat;
+    // As in JobRules and Description.
+    std::chrono::milliseconds patience = std::chrono::seconds(60);
+    std::vector<std::string> command;
+    std::string folder;
   };
 
-  // InvalidArgument for a bad worker count, an address beyond loopback, or a port that is in use.
+  // As in Job.
+  struct Standing {
+    JobState state = JobState::kFounding;
+    std::optional<Failure> failure;
+    absl::Status outcome;
+    std::set<int> last_members;
+  };
+
+  // InvalidArgument for a bad worker count, address or credentials' file, or a port that is in use.
   static absl::StatusOr<std::unique_ptr<CoordinatorServer>> Start(const Options& options);
 
   virtual ~CoordinatorServer() = default;
 
-  // host:port, for PEERTRAIN_COORDINATOR.
+  // For PEERTRAIN_COORDINATOR and PEERTRAIN_CREDENTIALS.
   virtual const std::string& address() const = 0;
+  virtual const std::string& credentials_file() const = 0;
 
   // Blocks until the job is over and its workers have been told, and returns its outcome.
   virtual absl::Status Wait() = 0;
 
   // As in Job.
-  virtual void ProcessEnded(int rank) = 0;
-  virtual std::optional<Failure> failure() const = 0;
+  virtual void ProcessEnded(int rank, int alive) = 0;
+  virtual void Stop() = 0;
+  virtual Standing standing() const = 0;
 };
 
 }  // namespace peertrain::server

@@ -52,7 +52,7 @@ class Supervisor {
     LetWorkersExit();
     // What happens from here on is our own doing, and no evidence.
     const std::vector<Exit> exits = exits_;
-    const std::optional<Failure> failure = coordinator_.failure();
+    const std::optional<Failure> failure = coordinator_.standing().failure;
     const int signal = signal_;
     if (signal != 0) relay_.errors().ReleaseHeldSince(Clock::now());
     StopEverything();
@@ -76,7 +76,7 @@ class Supervisor {
 
   void WatchJob() {
     while (!all_ended() && !failed() && signal_ == 0) {
-      const auto hold = coordinator_.failure() ? kHoldErrorsIfFailed : kHoldErrors;
+      const auto hold = coordinator_.standing().failure ? kHoldErrorsIfFailed : kHoldErrors;
       relay_.errors().ReleaseHeldSince(Clock::now() - hold);
       const auto oldest = relay_.errors().oldest();
       Pump(oldest ? *oldest + hold : Clock::time_point::max());
@@ -90,7 +90,7 @@ class Supervisor {
     PumpUntil([&] { return all_ended() || signal_ != 0; }, kForPeersToExit);
     PumpUntil(
         [&] {
-          const Verdict verdict = Judge(exits_, coordinator_.failure());
+          const Verdict verdict = Judge(exits_, coordinator_.standing().failure);
           // Some programs leave it to rank 0 to describe bad input.
           const bool told = HasEnded(verdict.rank) && (verdict.exit_status != 2 || HasEnded(0));
           return told || all_ended() || signal_ != 0;
@@ -205,7 +205,7 @@ class Supervisor {
       start_error_ = end->start_error;
     } else {
       exits_.push_back({.rank = end->rank, .wait_status = end->wait_status});
-      coordinator_.ProcessEnded(end->rank);
+      coordinator_.ProcessEnded(end->rank, plan_.workers - static_cast<int>(exits_.size()));
     }
   }
 

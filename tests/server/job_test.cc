@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "support/test.h"
+#include "server/job_table.h"
 
 namespace peertrain::server {
 namespace {
@@ -12,50 +12,6 @@ namespace {
 using absl::StatusCode;
 using test::CheckBadInput;
 using test::CheckError;
-using Facts = std::map<std::string, std::string>;
-
-constexpr uint64_t kJobId = 77;
-
-// A job in which rank r makes call r, and what each call has been told.
-struct Table {
-  explicit Table(int workers) : workers(workers), job(kJobId, workers) {}
-
-  void Join(int rank, const Facts& facts = {}) {
-    job.Join(rank, {.member = {.rank = rank, .address = "port " + std::to_string(rank)},
-                    .workers = workers,
-                    .facts = facts});
-  }
-
-  void JoinAll() {
-    for (int rank = 0; rank < workers; ++rank) Join(rank);
-    job.TakeReplies();
-  }
-
-  void Contribute(int rank, uint64_t round, const std::string& value = "") {
-    job.Contribute(rank, kJobId, /*epoch=*/1, round, value);
-  }
-
-  // Requires that the new replies are all of this kind, and at most one for each call.
-  template <typename Body>
-  std::map<CallId, Body> Told() {
-    std::map<CallId, Body> told;
-    for (const Reply& reply : job.TakeReplies()) {
-      REQUIRE(std::holds_alternative<Body>(reply.body));
-      for (const CallId call : reply.to)
-        REQUIRE(told.emplace(call, std::get<Body>(reply.body)).second);
-    }
-    return told;
-  }
-
-  void CheckDismissed(const std::vector<CallId>& calls, StatusCode code, const std::string& text) {
-    const auto told = Told<absl::Status>();
-    CHECK(told.size() == calls.size());
-    for (const CallId call : calls) CheckError(told.at(call), code, text);
-  }
-
-  int workers;
-  Job job;
-};
 
 TEST_CASE("Nobody is welcomed until all have joined, in whatever order") {
   Table table(3);
@@ -138,17 +94,14 @@ TEST_CASE("A gather gives every value to everyone, by rank, round after round") 
   }
 }
 
-TEST_CASE("A contribution out of turn ends the job") {
+TEST_CASE("A contribution out of turn dismisses its sender, and the rest go on") {
   Table table(2);
   table.JoinAll();
-  SECTION("twice") {
-    table.Contribute(1, 1);
-    table.Contribute(1, 1);
-  }
   SECTION("to another round") { table.Contribute(1, 2); }
-  SECTION("of another job") { table.job.Contribute(1, kJobId + 1, 1, 1, ""); }
-  SECTION("of another epoch") { table.job.Contribute(1, kJobId, 2, 1, ""); }
-  table.CheckDismissed({0, 1}, StatusCode::kAborted, "rank 1 ");
+  SECTION("of another job") { table.job.Contribute({1, kJobId + 1, 1}, 1, ""); }
+  SECTION("of another epoch") { table.job.Contribute({1, kJobId, 2}, 1, ""); }
+  table.CheckDismissed({1}, StatusCode::kInternal, "this worker ");
+  CHECK(table.job.state() == JobState::kRunning);
 }
 
 TEST_CASE("When a worker gives up, everyone learns who was missing") {
@@ -180,7 +133,7 @@ TEST_CASE("The first failure ends the job for all, and stays its cause") {
   table.Join(0);
   table.Join(1);
 
-  SECTION("a lost worker") {
+  SECTION("a worker that is lost before the job begins") {
     table.job.Disconnect(1);
     table.CheckDismissed({0}, StatusCode::kAborted, "rank 1 was lost");
     table.job.Disconnect(0);
@@ -204,7 +157,7 @@ TEST_CASE("A worker that leaves well disturbs only those who still need it") {
   table.JoinAll();
   table.job.Leave(0, absl::OkStatus());
   table.job.Disconnect(0);
-  table.job.ProcessEnded(0);
+  table.job.ProcessEnded(0, 1);
   table.CheckDismissed({0}, StatusCode::kOk, "");
   CHECK(!table.job.over());
 
@@ -222,12 +175,12 @@ TEST_CASE("A worker that leaves well disturbs only those who still need it") {
 TEST_CASE("A process that ends without joining fails the job once somebody waits for it") {
   Table table(2);
   if (GENERATE(true, false)) {
-    table.job.ProcessEnded(1);
+    table.job.ProcessEnded(1, 1);
     CHECK(!table.job.failure());
     table.Join(0);
   } else {
     table.Join(0);
-    table.job.ProcessEnded(1);
+    table.job.ProcessEnded(1, 1);
   }
   table.CheckDismissed({0}, StatusCode::kAborted, "rank 1 ended without joining");
 }

@@ -4,11 +4,13 @@
 #include <future>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "coordinator/coordinator_server.h"
 #include "peertrain/v1/coordinator.grpc.pb.h"
 #include "support/test.h"
+#include "transport/call_proof.h"
 #include "transport/coordinator_link.h"
 #include "transport/grpc_settings.h"
 
@@ -24,26 +26,23 @@ constexpr std::chrono::milliseconds kAmple = std::chrono::seconds(60);
 
 struct Client {
   explicit Client(const std::string& address)
-      : link(MakeGrpcCoordinatorLink(
-            address, [this](const absl::Status& status) { failure.set_value(status); })) {}
+      : link(MakeGrpcCoordinatorLink({.coordinator = address})) {}
 
   std::future<absl::StatusOr<Membership>> Join(int rank, int workers) {
     return std::async(std::launch::async, [=, this] {
-      return link->Join({.member = {.rank = rank, .host = "here"}, .workers = workers}, kAmple);
+      const Member member{.rank = rank, .host = "here", .process = static_cast<uint64_t>(rank)};
+      return link->Join({.member = member, .workers = workers}, kAmple);
     });
   }
 
-  absl::Status AwaitFailure() {
-    REQUIRE(heard.wait_for(kAmple) == std::future_status::ready);
-    return heard.get();
+  absl::Status AwaitNews() {
+    const auto deadline = std::chrono::steady_clock::now() + kAmple;
+    while (link->Listen().ok() && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return link->Listen();
   }
 
-  bool heard_of_failure() const {
-    return heard.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  }
-
-  std::promise<absl::Status> failure;
-  std::future<absl::Status> heard = failure.get_future();
   std::unique_ptr<CoordinatorLink> link;
 };
 
@@ -79,17 +78,16 @@ TEST_CASE("Workers join, gather any bytes, and leave without disturbing each oth
   early.get();
   pair.second.link->Leave(absl::OkStatus());
   REQUIRE_OK(pair.server->Wait());
-  CHECK(!pair.second.heard_of_failure());
 }
 
-TEST_CASE("A worker hears of a failure elsewhere without asking, and again when it asks") {
+TEST_CASE("A worker hears of a failure or a loss without asking, and again when it asks") {
   Pair pair;
-  StatusCode code = StatusCode::kAborted;
+  bool can_go_on = true;
   std::string text;
   SECTION("a peer's error, which has arrived by the time Leave returns") {
     pair.first.link->Leave(absl::DataLossError("bad \xff byte"));
-    REQUIRE(pair.server->failure());
-    CHECK(!pair.first.heard_of_failure());
+    REQUIRE(pair.server->standing().failure);
+    can_go_on = false;
     text = "rank 0 failed: bad \xff byte";
   }
   SECTION("a peer that vanishes") {
@@ -97,19 +95,19 @@ TEST_CASE("A worker hears of a failure elsewhere without asking, and again when 
     text = "rank 0 was lost";
   }
   SECTION("a coordinator that vanishes") {
-    code = StatusCode::kUnavailable;
     text = "lost the coordinator at " + pair.server->address();
     pair.server.reset();
   }
-  CheckError(pair.second.AwaitFailure(), code, text);
-  CheckError(pair.second.link->Gather("", kAmple), code, text);
+  CheckError(pair.second.AwaitNews(), StatusCode::kAborted, text);
+  CheckError(pair.second.link->Gather("", kAmple), StatusCode::kAborted, text);
+  CHECK(IsRollback(pair.second.link->Listen()) == can_go_on);
 }
 
 TEST_CASE("A gather that times out names the late rank, which is told too") {
   Pair pair;
   CheckError(pair.first.link->Gather("", std::chrono::milliseconds(1)),
              StatusCode::kDeadlineExceeded, "rank 1");
-  CheckError(pair.second.AwaitFailure(), StatusCode::kAborted, "rank 1");
+  CheckError(pair.second.AwaitNews(), StatusCode::kAborted, "rank 1");
 }
 
 TEST_CASE("A join waits for a coordinator that is not listening yet, but not for ever") {
@@ -126,11 +124,13 @@ TEST_CASE("A join waits for a coordinator that is not listening yet, but not for
 
 TEST_CASE("Another protocol version is refused, without harm to the job") {
   const auto server = Unwrap(CoordinatorServer::Start({}));
-  const auto stub = v1::Coordinator::NewStub(OpenChannel(server->address()));
+  const Access access = Unwrap(AccessFor({.coordinator = server->address()}));
+  const auto stub = v1::Coordinator::NewStub(OpenChannel(server->address(), access));
   grpc::ClientContext context;
+  const CallProof proof(access, server->address(), context);
   const auto call = stub->Attend(&context);
   v1::WorkerMessage join;
-  join.mutable_join()->set_protocol_version(99);
+  join.set_protocol_version(99);
   join.mutable_join()->set_workers(1);
   v1::CoordinatorMessage reply;
   REQUIRE(call->Write(join));
@@ -141,9 +141,9 @@ TEST_CASE("Another protocol version is refused, without harm to the job") {
   REQUIRE_OK(Client(server->address()).Join(0, 1).get());
 }
 
-TEST_CASE("The coordinator listens only on a free loopback port") {
+TEST_CASE("The coordinator listens only on a free port of one address") {
   CheckBadInput(CoordinatorServer::Start({.workers = 0}), "workers, not 0");
-  CheckBadInput(CoordinatorServer::Start({.address = "0.0.0.0:0"}), "loopback only");
+  CheckBadInput(CoordinatorServer::Start({.address = "0.0.0.0:0"}), "0.0.0.0");
   CheckBadInput(CoordinatorServer::Start({.address = "127.0.0.1"}), "write host:port");
   const auto server = Unwrap(CoordinatorServer::Start({}));
   CheckBadInput(CoordinatorServer::Start({.address = server->address()}), "choose another port");

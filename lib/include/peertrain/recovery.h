@@ -27,7 +27,7 @@ struct Restart {
   // What Recovery::save gave on each worker, by the ranks of that time. Empty when the job returns
   // to its very start.
   std::vector<std::string> states;
-  // Which of them is this process's own. Unset for one that was not there.
+  // Which of them is this process's own. Unset if it was not there, and from a checkpoint.
   std::optional<int> former_rank;
 };
 

@@ -1,17 +1,12 @@
-#include "coordinator/facts.h"
+#include "protocol/facts.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
-#include <string>
 
 #include "absl/strings/escaping.h"
-#include "base/status.h"
+#include "absl/strings/str_cat.h"
 
-namespace peertrain::server {
+namespace peertrain {
 namespace {
-
-using Facts = std::map<std::string, std::string>;
 
 constexpr size_t kMostDifferencesShown = 5;
 constexpr size_t kLongestValueShown = 200;
@@ -43,35 +38,30 @@ std::string Show(const std::string* value, const std::string* other) {
                       end < value->size() ? "\"..." : "\"");
 }
 
-absl::Status Difference(const Facts& first, const Facts& other, int other_rank) {
-  std::set<std::string> names;
-  for (const auto& fact : first) names.insert(fact.first);
-  for (const auto& fact : other) names.insert(fact.first);
-
-  std::string message = "the workers differ: give them all the same program, config and data";
-  size_t differences = 0;
-  for (const std::string& name : names) {
-    const std::string* ours = Find(first, name);
-    const std::string* theirs = Find(other, name);
-    if (ours != nullptr && theirs != nullptr && *ours == *theirs) continue;
-    if (++differences > kMostDifferencesShown) continue;
-    absl::StrAppend(&message, "\n  ", absl::Utf8SafeCEscape(name), " is ", Show(ours, theirs),
-                    " on rank 0 but ", Show(theirs, ours), " on rank ", other_rank);
-  }
-  if (differences > kMostDifferencesShown) {
-    absl::StrAppend(&message, "\n  and ", differences - kMostDifferencesShown, " more");
-  }
-  return BadInput(message);
-}
-
 }  // namespace
 
-absl::Status CompareFacts(const std::vector<Application>& applications) {
-  for (const Application& other : applications) {
-    const Facts& first = applications.front().facts;
-    if (other.facts != first) return Difference(first, other.facts, other.member.rank);
+std::string Differences(const PlacedFacts& first, const PlacedFacts& other,
+                        const std::set<std::string>& ignored) {
+  if (first.facts == other.facts) return "";
+  std::set<std::string> names;
+  for (const auto& fact : first.facts) names.insert(fact.first);
+  for (const auto& fact : other.facts) names.insert(fact.first);
+
+  std::string lines;
+  size_t differences = 0;
+  for (const std::string& name : names) {
+    const std::string* ours = Find(first.facts, name);
+    const std::string* theirs = Find(other.facts, name);
+    if (ignored.contains(name) || (ours != nullptr && theirs != nullptr && *ours == *theirs))
+      continue;
+    if (++differences > kMostDifferencesShown) continue;
+    absl::StrAppend(&lines, "\n  ", absl::Utf8SafeCEscape(name), " is ", Show(ours, theirs), " ",
+                    first.place, " but ", Show(theirs, ours), " ", other.place);
   }
-  return absl::OkStatus();
+  if (differences > kMostDifferencesShown) {
+    absl::StrAppend(&lines, "\n  and ", differences - kMostDifferencesShown, " more");
+  }
+  return lines;
 }
 
-}  // namespace peertrain::server
+}  // namespace peertrain

@@ -1,0 +1,224 @@
+#include "transport/coordinator_wire.h"
+
+#include <string>
+
+namespace peertrain {
+namespace {
+
+using std::chrono::milliseconds;
+
+template <typename Repeated>
+auto ToVector(const Repeated& wire) {
+  return std::vector<typename Repeated::value_type>(wire.begin(), wire.end());
+}
+
+void ToWire(const Member& member, v1::MemberInfo* wire) {
+  wire->set_rank(member.rank);
+  wire->set_address(member.address);
+  wire->set_host(member.host);
+  wire->set_device(member.device);
+  wire->set_threads(member.threads);
+  wire->set_process(member.process);
+}
+
+Member FromWire(const v1::MemberInfo& wire) {
+  return {wire.rank(), wire.address(), wire.host(), wire.device(), wire.threads(), wire.process()};
+}
+
+void ToWire(const Heritage& heritage, v1::Heritage* wire) {
+  wire->set_workers(heritage.workers);
+  wire->set_batches_per_update(heritage.batches_per_update);
+  wire->set_threads(heritage.threads);
+  for (const auto& [name, value] : heritage.facts) {
+    v1::Fact* fact = wire->add_facts();
+    fact->set_name(name);
+    fact->set_value(value);
+  }
+}
+
+Heritage FromWire(const v1::Heritage& wire) {
+  Heritage heritage{wire.workers(), wire.batches_per_update(), wire.threads()};
+  for (const v1::Fact& fact : wire.facts()) heritage.facts[fact.name()] = fact.value();
+  return heritage;
+}
+
+Arrival FromWire(v1::Arrival wire) {
+  return v1::Arrival_IsValid(wire) ? static_cast<Arrival>(wire) : Arrival::kExtra;
+}
+
+void ToWire(const Manifest& manifest, v1::Manifest* wire) {
+  wire->set_id(manifest.id);
+  wire->set_epoch(manifest.epoch);
+  wire->set_serial(manifest.serial);
+  wire->mutable_processes()->Add(manifest.processes.begin(), manifest.processes.end());
+  peertrain::ToWire(manifest.bookmark, wire->mutable_bookmark());
+}
+
+// Every real one has a part.
+std::optional<Manifest> FromWire(const v1::Manifest& wire) {
+  if (wire.processes().empty() || wire.processes_size() > kMaxWorkers) return std::nullopt;
+  return Manifest{wire.id(), wire.epoch(), wire.serial(), ToVector(wire.processes()),
+                  peertrain::FromWire(wire.bookmark())};
+}
+
+void ToWire(const Past& past, v1::Past* wire) {
+  wire->set_job(past.job);
+  wire->set_epoch(past.epoch);
+  wire->set_workers(past.workers);
+  wire->set_home(past.home);
+  if (past.manifest) ToWire(*past.manifest, wire->mutable_manifest());
+  for (const Holding& holding : past.holdings) {
+    v1::Holding* added = wire->add_holdings();
+    added->set_snapshot(holding.snapshot);
+    added->set_part(holding.part);
+  }
+  wire->mutable_unreachable()->Add(past.unreachable.begin(), past.unreachable.end());
+  wire->set_cause(past.cause);
+}
+
+Past FromWire(const v1::Past& wire) {
+  Past past{.job = wire.job(),
+            .epoch = wire.epoch(),
+            .workers = wire.workers(),
+            .home = wire.home(),
+            .manifest = FromWire(wire.manifest()),
+            .unreachable = ToVector(wire.unreachable()),
+            .cause = wire.cause()};
+  for (const auto& each : wire.holdings()) past.holdings.push_back({each.snapshot(), each.part()});
+  return past;
+}
+
+}  // namespace
+
+void ToWire(const absl::Status& status, v1::Outcome* wire) {
+  wire->set_code(static_cast<int>(status.code()));
+  wire->set_message(std::string(status.message()));
+}
+
+absl::Status FromWire(const v1::Outcome& wire) {
+  const bool known =
+      wire.code() >= 0 && wire.code() <= static_cast<int>(absl::StatusCode::kUnauthenticated);
+  return {known ? static_cast<absl::StatusCode>(wire.code()) : absl::StatusCode::kUnknown,
+          wire.message()};
+}
+
+void ToWire(const Bookmark& bookmark, v1::Bookmark* wire) {
+  const Progress& progress = bookmark.progress;
+  wire->set_position(progress.position);
+  wire->set_version(progress.version);
+  wire->set_steps(progress.steps);
+  wire->set_nonfinite_run(progress.nonfinite_run);
+  wire->set_gradients_used(progress.stats.gradients_used);
+  wire->set_gradients_dropped(progress.stats.gradients_dropped);
+  wire->set_gradients_nonfinite(progress.stats.gradients_nonfinite);
+  wire->set_loss(progress.stats.loss);
+  wire->set_paused_at(bookmark.paused_at);
+  for (const std::string& state : bookmark.states) wire->add_states(state);
+}
+
+Bookmark FromWire(const v1::Bookmark& wire) {
+  const auto count = [](int64_t value) { return std::clamp<int64_t>(value, 0, kUnlimitedBatches); };
+  JobStats stats{.gradients_used = count(wire.gradients_used()),
+                 .gradients_dropped = count(wire.gradients_dropped()),
+                 .gradients_nonfinite = count(wire.gradients_nonfinite()),
+                 .loss = wire.loss()};
+  stats.batches = stats.gradients_used + stats.gradients_dropped + stats.gradients_nonfinite;
+  return {{count(wire.position()), count(wire.version()), count(wire.steps()), wire.nonfinite_run(),
+           stats},
+          count(wire.paused_at()),
+          ToVector(wire.states())};
+}
+
+void ToWire(const Application& application, v1::Join* wire) {
+  ToWire(application.member, wire->mutable_member());
+  wire->set_workers(application.workers);
+  ToWire(application.heritage, wire->mutable_heritage());
+  for (const std::string& name : application.inexact_facts) wire->add_inexact_facts(name);
+  wire->set_arrival(static_cast<v1::Arrival>(application.arrival));
+  wire->set_has_checkpoints(application.has_checkpoints);
+  if (application.past) ToWire(*application.past, wire->mutable_past());
+}
+
+Application FromWire(const v1::Join& wire) {
+  return {.member = FromWire(wire.member()),
+          .arrival = FromWire(wire.arrival()),
+          .workers = wire.workers(),
+          .heritage = FromWire(wire.heritage()),
+          .inexact_facts = {wire.inexact_facts().begin(), wire.inexact_facts().end()},
+          .has_checkpoints = wire.has_checkpoints(),
+          .past = wire.has_past() ? std::optional(FromWire(wire.past())) : std::nullopt};
+}
+
+void ToWire(const Membership& membership, v1::Welcome* wire) {
+  for (const Member& member : membership.members) ToWire(member, wire->add_members());
+  wire->set_snapshots(membership.snapshots);
+  if (membership.origin) ToWire(*membership.origin, wire->mutable_origin());
+  wire->mutable_holders()->Add(membership.holders.begin(), membership.holders.end());
+  wire->set_first(membership.first);
+  wire->set_cause(membership.cause);
+  wire->set_careful_milliseconds(membership.careful.count());
+}
+
+Membership FromWire(const v1::Welcome& wire) {
+  Membership membership{.snapshots = wire.snapshots(),
+                        .origin = FromWire(wire.origin()),
+                        .holders = ToVector(wire.holders()),
+                        .first = wire.first(),
+                        .cause = wire.cause(),
+                        .careful = milliseconds(wire.careful_milliseconds())};
+  for (const v1::MemberInfo& member : wire.members())
+    membership.members.push_back(FromWire(member));
+  return membership;
+}
+
+void ToWire(const Held& held, v1::Held* wire) {
+  wire->set_serial(held.serial);
+  ToWire(held.status, wire->mutable_outcome());
+  ToWire(held.bookmark, wire->mutable_bookmark());
+  wire->set_seconds(held.seconds);
+}
+
+Held FromWire(const v1::Held& wire) {
+  return {wire.serial(), FromWire(wire.outcome()), FromWire(wire.bookmark()), wire.seconds()};
+}
+
+void ToWire(const Settlement& settlement, v1::Settlement* wire) {
+  wire->set_serial(settlement.serial);
+  if (settlement.manifest) ToWire(*settlement.manifest, wire->mutable_manifest());
+  wire->set_failure(settlement.failure);
+  wire->set_seconds(settlement.seconds);
+  wire->set_last(settlement.last);
+}
+
+Settlement FromWire(const v1::Settlement& wire) {
+  return {wire.serial(), FromWire(wire.manifest()), wire.failure(), wire.seconds(), wire.last()};
+}
+
+void ToWire(const Inquiry& inquiry, v1::Inquiry* wire) {
+  wire->set_tells(inquiry.tells);
+  if (inquiry.heritage) ToWire(*inquiry.heritage, wire->mutable_heritage());
+  wire->set_waits(inquiry.waits_as.has_value());
+  wire->set_arrival(static_cast<v1::Arrival>(inquiry.waits_as.value_or(Arrival::kExtra)));
+}
+
+Inquiry FromWire(const v1::Inquiry& wire) {
+  return {wire.tells(),
+          wire.has_heritage() ? std::optional(FromWire(wire.heritage())) : std::nullopt,
+          wire.waits() ? std::optional(FromWire(wire.arrival())) : std::nullopt};
+}
+
+void ToWire(const Description& description, v1::Description* wire) {
+  wire->set_running(description.running);
+  if (description.heritage) ToWire(*description.heritage, wire->mutable_heritage());
+  for (const std::string& word : description.command) wire->add_command(word);
+  wire->set_folder(description.folder);
+  wire->set_heartbeat_milliseconds(description.heartbeat.count());
+}
+
+Description FromWire(const v1::Description& wire) {
+  return {wire.running(),
+          wire.has_heritage() ? std::optional(FromWire(wire.heritage())) : std::nullopt,
+          ToVector(wire.command()), wire.folder(), milliseconds(wire.heartbeat_milliseconds())};
+}
+
+}  // namespace peertrain

@@ -1,0 +1,58 @@
+// Who is with the coordinator, and how they are made into a membership.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "protocol/membership.h"
+
+namespace peertrain::server {
+
+// Names one call. Never reused, and later calls have higher ones.
+using CallId = uint64_t;
+
+// A call that has joined.
+struct Attendee {
+  Application application;
+  // In the latest epoch; -1 for a newcomer.
+  int rank = -1;
+  // Whether it waits for a Welcome.
+  bool applying = true;
+  bool departing = false;
+  // Its part of the current round, and of the current snapshot.
+  std::optional<std::string> contribution;
+  std::optional<Held> held;
+  // The batch that it has said it is computing, or -1.
+  int64_t attempt = -1;
+
+  bool is_member() const { return rank >= 0; }
+  // By the rank that it was started with, as its launcher shows it.
+  std::string Name() const;
+};
+
+using Roster = std::map<CallId, Attendee>;
+
+// The calls in the order of their next ranks: first those on the home host, and as far as may be
+// in the order in which they were started.
+std::vector<CallId> InRankOrder(const Roster& roster, const std::string& home);
+
+// For each part of the snapshot, the place among `calls` of one that holds it. Unset if a part is
+// nowhere.
+std::optional<std::vector<int>> FindHolders(const Roster& roster, const std::vector<CallId>& calls,
+                                            const Manifest& manifest);
+
+struct Cut {
+  CallId evicted = 0;
+  CallId other = 0;
+};
+// Of the pairs that cannot reach each other, the worker that is in most; among equals, the last in
+// rank order.
+std::optional<Cut> FindCut(const Roster& roster, const std::string& home);
+
+// "rank 2" or "ranks 1, 2, 5".
+std::string NameRanks(std::vector<int> ranks);
+
+}  // namespace peertrain::server
