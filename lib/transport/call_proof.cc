@@ -2,9 +2,13 @@
 
 #include <openssl/crypto.h>
 
+#include <chrono>
+
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
 #include "transport/credentials.h"
+#include "transport/cut_connections.h"
 #include "transport/endpoint.h"
 
 namespace peertrain {
@@ -13,6 +17,16 @@ namespace {
 constexpr char kNonceKey[] = "peertrain-nonce";
 constexpr char kProofKey[] = "peertrain-proof";
 constexpr int kNonceBytes = 16;
+
+// It means something on this host only.
+int64_t Now() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
+
+std::string NewNonce() { return absl::StrCat(Now(), "-", RandomHex(kNonceBytes)); }
+
+bool MadeBefore(const std::string& nonce, int64_t time) {
+  int64_t made = 0;
+  return !absl::SimpleAtoi(nonce.substr(0, nonce.find('-')), &made) || made < time;
+}
 
 // The role keeps a proof from being sent back as its own answer, and the port keeps it from being
 // passed on to another server. TLS prevents that by itself, and may cross a forwarded port.
@@ -35,7 +49,7 @@ std::string ValueOf(const std::multimap<grpc::string_ref, grpc::string_ref>& met
 
 CallProof::CallProof(const Access& access, const std::string& address, grpc::ClientContext& context)
     : address_(address) {
-  const std::string nonce = RandomHex(kNonceBytes);
+  const std::string nonce = NewNonce();
   context.AddMetadata(kNonceKey, nonce);
   context.AddMetadata(kProofKey, Proof(access, "caller", PortOf(address), nonce));
   answer_ = Proof(access, "server", PortOf(address), nonce);
@@ -54,6 +68,7 @@ absl::Status CallProof::CheckAnswer(const grpc::ClientContext& context) const {
 void Gate::SetPort(int port) {
   const std::lock_guard lock(mutex_);
   port_ = port;
+  bound_at_ = Now();
 }
 
 absl::Status Gate::Admit(grpc::ServerContext& context) {
@@ -65,6 +80,12 @@ absl::Status Gate::Admit(grpc::ServerContext& context) {
     return absl::UnauthenticatedError(
         "the call does not prove the job's secret: use the credentials file of the job's "
         "coordinator");
+  }
+  // Whoever had the port earlier may have collected proofs. But the caller may also just have been
+  // waiting for this server, and a lost connection makes it call anew.
+  if (!access_.tls && context.peer().starts_with("ipv4:127.") && MadeBefore(nonce, bound_at_)) {
+    CutConnections({{port_, PortOf(context.peer())}});
+    return absl::UnavailableError("the call was made before this server listened");
   }
   context.AddInitialMetadata(kProofKey, Proof(access_, "server", port_, nonce));
   return absl::OkStatus();

@@ -43,7 +43,8 @@ class Gate {
   void SetPort(int port);
 
   // Call it before any read. Unauthenticated unless the call has a proof that is right and new;
-  // then it adds the server's proof to the initial metadata.
+  // then it adds the server's proof to the initial metadata. On loopback, a proof that was made
+  // before SetPort gives Unavailable, and loses its connection.
   absl::Status Admit(grpc::ServerContext& context);
 
  private:
@@ -51,6 +52,7 @@ class Gate {
 
   std::mutex mutex_;  // Guards what follows.
   int port_ = 0;
+  int64_t bound_at_ = 0;
   // Of admitted calls only, so a stranger cannot make it grow.
   std::set<std::string> used_nonces_;
 };
