@@ -1,4 +1,4 @@
-// Decodes frames, and gives their messages to rank 0 of a small job of two workers.
+// Decodes frames, and gives their messages to the Node and the Vault of rank 0 in a small job.
 //
 // An input is a byte that picks the job, a byte that says where the network cuts the frames, and
 // then the frames, each after its length in two bytes.
@@ -12,6 +12,7 @@
 #include "base/check.h"
 #include "fuzz/seeds.h"
 #include "protocol/node.h"
+#include "protocol/vault.h"
 #include "transport/frame.h"
 
 namespace peertrain::test {
@@ -24,6 +25,7 @@ constexpr int kJobs = 18;
 constexpr int kBatches = 5;
 constexpr uint64_t kJobId = 5;
 constexpr int kTable = 2;
+constexpr uint64_t kSnapshot = 9;
 
 JobLayout LayoutOf(int job, int rank) {
   const Mode mode = kModes[job % 3];
@@ -81,7 +83,32 @@ absl::StatusOr<Frame> DecodeInParts(std::string_view bytes, size_t part_size) {
   return DecodeFrame(std::move(payload));
 }
 
-// Computes its batches, pauses, and reads the table, as far as its peer's messages let it.
+class CheckedBlob final : public Blob {
+ public:
+  explicit CheckedBlob(int64_t floats) : floats_(floats) {}
+
+  int64_t size() const override { return std::ssize(floats_); }
+  absl::Status Read(int64_t offset, std::span<float> floats) const override {
+    CheckRange(offset, std::ssize(floats));
+    std::copy_n(floats_.begin() + offset, floats.size(), floats.begin());
+    return absl::OkStatus();
+  }
+  absl::Status Write(int64_t offset, std::span<const float> floats) override {
+    CheckRange(offset, std::ssize(floats));
+    std::copy(floats.begin(), floats.end(), floats_.begin() + offset);
+    return absl::OkStatus();
+  }
+
+ private:
+  void CheckRange(int64_t offset, int64_t count) const {
+    PEERTRAIN_CHECK(offset >= 0 && offset <= size() - count);
+  }
+
+  std::vector<float> floats_;
+};
+
+// Fetches some of its peer's part of a snapshot, computes its batches, pauses, and reads the table,
+// as far as its peer's messages let it.
 class Player {
  public:
   Player(int job, int rank)
@@ -89,19 +116,22 @@ class Player {
               ShardPlan(model_.params(), 2, {.smallest = 4, .largest = 8, .sparse_per_owner = 1}),
               RuleOf(job), *device_) {
     PEERTRAIN_CHECK(node_.Initialize(model_.params(), 0).ok());
+    vault_.Enter({.job = kJobId, .members = {{}, {}}}, rank);
+    fetched_ = vault_.Fetch(kSnapshot, {{1 - rank, {1, 5}}, {1 - rank, {7, 1}}}, {0, 1});
     PrepareNext();
   }
 
-  bool finished() const { return stage_ == Stage::kFinished; }
+  bool finished() const { return stage_ == Stage::kFinished && fetched_->due == 0; }
 
   // False if it refuses any of them. It goes on all the same, since that must do no harm.
   bool Receive(Frame frame) {
     bool accepted = true;
     for (Parcel& parcel : frame.parcels) {
-      accepted &= node_
-                      .Receive({frame.job, frame.epoch, frame.sender, node_.layout().rank,
-                                std::move(parcel.body)})
-                      .ok();
+      const bool for_vault = IsForVault(parcel.body);
+      Message message{frame.job, frame.epoch, frame.sender, node_.layout().rank,
+                      std::move(parcel.body)};
+      accepted &=
+          (for_vault ? vault_.Receive(std::move(message)) : node_.Receive(std::move(message))).ok();
     }
     return accepted;
   }
@@ -109,12 +139,21 @@ class Player {
   // Returns the frames that it sends.
   std::vector<std::string> Play() {
     std::vector<std::string> frames;
-    do {
-      for (Message& message : node_.TakeOutgoing()) {
+    const auto send = [&](std::vector<Message> messages) {
+      for (Message& message : messages) {
         frames.push_back(Encode(
             {.job = kJobId, .sender = message.from, .parcels = {{std::move(message.body)}}}));
       }
+    };
+    do {
+      send(node_.TakeOutgoing());
     } while (node_.DeliverOwn() || Step());
+    // Some requests for its part come before this, and some after.
+    const Holding own{kSnapshot, node_.layout().rank};
+    if (node_.owner().version() > 0 && vault_.Find(own) == nullptr) {
+      vault_.Put(own, std::make_shared<CheckedBlob>(8));
+    }
+    send(vault_.TakeOutgoing());
     return frames;
   }
 
@@ -128,7 +167,7 @@ class Player {
   }
 
   bool Step() {
-    if (finished() || !node_.owner().halted().ok()) return false;
+    if (stage_ == Stage::kFinished || !node_.owner().halted().ok()) return false;
     if (stage_ == Stage::kReading) {
       if (node_.reader().AwaitedOwner()) return false;
       node_.reader().Finish();
@@ -155,6 +194,9 @@ class Player {
   const Model model_ = SmallModel();
   const std::unique_ptr<Device> device_ = MakeCpuDevice();
   Node node_;
+  Vault vault_{[](int64_t floats) { return std::make_shared<CheckedBlob>(floats); },
+               /*slice_floats=*/4};
+  std::shared_ptr<const Transfer> fetched_;
   Stage stage_ = Stage::kBatches;
 };
 
