@@ -1,12 +1,15 @@
 // Who can talk to a real coordinator, over loopback.
 
 #include <filesystem>
+#include <future>
+#include <thread>
 
 #include "coordinator/coordinator_server.h"
 #include "coordinator/listen_address.h"
 #include "peertrain/v1/coordinator.pb.h"
 #include "support/raw_call.h"
 #include "support/scratch_dir.h"
+#include "transport/coordinator_link.h"
 
 namespace peertrain::server {
 namespace {
@@ -150,6 +153,23 @@ TEST_CASE(
   // An honest worker calls again after this code, and after no other.
   CHECK(collected.AwaitRefusal() == grpc::UNAVAILABLE);
   after.Found();
+}
+
+TEST_CASE(
+    "A worker that has been waiting for its coordinator gets in, unless its secret is wrong") {
+  const test::ScratchDir folder;
+  const std::string address = JobOfOne({.credentials = folder / "job"}).address;
+  REQUIRE_OK(SaveCredentials(*Unwrap(MakeCredentials()), folder / "other"));
+  const auto inquire = [&](const std::string& name) {
+    return Inquire({.coordinator = address, .credentials = folder / name}, {},
+                   std::chrono::seconds(60));
+  };
+  auto right = std::async(std::launch::async, inquire, "job");
+  auto wrong = std::async(std::launch::async, inquire, "other");
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  const JobOfOne job({.address = address, .credentials = folder / "job", .folder = "there"});
+  CHECK(Unwrap(right.get()).folder == "there");
+  test::CheckError(wrong.get(), absl::StatusCode::kUnauthenticated, "secret");
 }
 
 TEST_CASE("A coordinator listens on one address of this host") {
