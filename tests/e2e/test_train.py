@@ -227,13 +227,12 @@ def test_each_warning_comes_once(job):
     assert not job.output.exists()
 
 
-def test_a_rerun_warns_and_keeps_the_earlier_job_until_it_has_a_model(job):
+def test_overwrite_keeps_the_earlier_job_until_it_has_a_model(job):
     earlier = job.train(), job.metrics()
     diverged = job.try_train(
         "--training.optimizer.learn_rate", 1e30, "--training.eval_frequency", 24
     )
     assert diverged.returncode == 1
-    assert "will replace the models" in diverged.stderr
     assert (job.summary(), job.metrics()) == earlier
     job.train("--training.max_steps", 5)
     assert [line["batches"] for line in job.metrics()] == [5]

@@ -1,6 +1,5 @@
 """What `peertrain train` does when something is wrong."""
 
-import fcntl
 import json
 import shlex
 
@@ -61,13 +60,6 @@ def test_an_output_that_cannot_be_written(job, tmp_path, workers):
     assert_refused(job.try_train("-w", workers, "--output", output), output, "--output")
 
 
-def test_an_output_that_another_job_holds(job):
-    job.output.mkdir()
-    with open(job.output / "metrics.jsonl", "w") as metrics:
-        fcntl.flock(metrics, fcntl.LOCK_EX)
-        assert_refused(job.try_train(), "another job", job.output)
-
-
 def test_bad_input_leaves_earlier_results(job):
     summary, metrics = job.train(), job.metrics()
     assert_refused(job.try_train("--training.dropout", 2), "training.dropout")
@@ -96,7 +88,6 @@ def test_labels_cannot_steer_the_terminal(job, tmp_path):
         (["--precision", "bf16"], "--precision bf16 needs a GPU"),
         (["--precision", "fp8"], "use fp32, tf32 or bf16"),
         (["--micro-batch", 0], "--micro-batch"),
-        (["--resume"], "lacks --resume"),
         (["--workers", 0], "--workers"),
         (["--batches-per-update", "many"], "--batches-per-update"),
         (["--output", ""], "is empty"),
@@ -120,6 +111,7 @@ def test_usage(job):
 def test_a_worker_count_that_contradicts_the_launcher(job, bin_dir):
     launch = [bin_dir / "peertrain-launch", "--workers", 2, "--", bin_dir / "peertrain"]
     assert_refused(run([*launch, *job.train_arguments("-w", 3)]), "--workers 3")
+    assert_refused(run([*launch, *job.train_arguments("--max-restarts", 1)]), "peertrain-launch")
 
 
 def test_workers_that_differ(job, bin_dir, sample, tmp_path):

@@ -35,7 +35,9 @@ class Peertrain:
     def try_train(
         self, *more: object, config: Path | None = None
     ) -> subprocess.CompletedProcess[str]:
-        return self.run(*self.train_arguments(*more, config=config))
+        """Replaces an earlier run, unless it is to be resumed."""
+        start = [] if {"--resume", "--overwrite"} & set(more) else ["--overwrite"]
+        return self.run(*self.train_arguments(*more, *start, config=config))
 
     def train(self, *more: object, config: Path | None = None) -> dict[str, Any]:
         """Returns summary.json."""

@@ -36,7 +36,7 @@ train_with_bundle() {
   env -u PEERTRAIN_PYTHON PATH="$bundle/bin" "$bundle/run" peertrain-launch \
     --workers "$workers" --threads 1 --gpus all "$sample/config.cfg" --output "$output" \
     --paths.train "$sample/train.spacy" --paths.dev "$sample/dev.spacy" \
-    --batches-per-update 2 "$@" || die "the trainer failed on $workers workers"
+    --overwrite --batches-per-update 2 "$@" || die "the trainer failed on $workers workers"
 }
 
 # check_trainer BUNDLE_FOLDER OUTPUT [--tiny]

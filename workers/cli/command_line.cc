@@ -17,6 +17,20 @@ constexpr int kMaxStaleness = 64;
 constexpr int kMaxLocalSteps = 1 << 16;
 constexpr int kMaxMicroBatch = 1 << 24;
 
+constexpr double kMaxIntervalSeconds = 1e6;
+
+struct LauncherFlag {
+  const char* name;
+  const char* kind;
+  const char* help;
+};
+
+// The launcher checks their values.
+constexpr LauncherFlag kLauncherFlags[] = {
+    {"--max-restarts", "R", "With --workers: how many lost workers are replaced"},
+    {"--min-workers", "M", "With --workers: the fewest that the job goes on with"},
+    {"--heartbeat", "SECONDS", "With --workers: the silence after which one is given up"}};
+
 constexpr char kTrainFooter[] = R"(Any config value can be changed with --section.key VALUE.
 
 Example:
@@ -36,6 +50,17 @@ CLI::Validator Count(int most, int least = 1) {
     int count = 0;
     if (absl::SimpleAtoi(text, &count) && count >= least && count <= most) return "";
     return absl::StrCat(Excerpt(text), " is not a whole number from ", least, " to ", most);
+  };
+  return {check, ""};
+}
+
+CLI::Validator Seconds() {
+  const auto check = [](const std::string& text) -> std::string {
+    double seconds = 0;
+    if (absl::SimpleAtod(text, &seconds) && seconds >= 0 && seconds <= kMaxIntervalSeconds)
+      return "";
+    return absl::StrCat(Excerpt(text), " is not a number of seconds from 0 to ",
+                        static_cast<int>(kMaxIntervalSeconds));
   };
   return {check, ""};
 }
@@ -73,6 +98,37 @@ void AddModeFlags(CLI::App& train, ModeOptions& exchange, TrainFlags& flags) {
       ->type_name("W");
 }
 
+void AddRecoveryFlags(CLI::App& train, RecoveryOptions& recovery) {
+  train.add_flag_callback(
+      "--resume", [&recovery] { recovery.start = Start::kResume; },
+      "Go on from the output's last checkpoint, with any number of workers");
+  train
+      .add_flag_callback(
+          "--overwrite", [&recovery] { recovery.start = Start::kOverwrite; },
+          "Replace the run that the output holds")
+      ->excludes("--resume");
+  train.add_flag("--allow-inexact", recovery.allow_inexact,
+                 "Resume or join with other arithmetic, or resume with another K");
+  train
+      .add_option("--checkpoint-every", recovery.checkpoint_seconds,
+                  "To disk (default: 30, or more to cost under 3%)")
+      ->type_name("SECONDS")
+      ->check(Seconds());
+  train
+      .add_option("--snapshot-every", recovery.snapshot_seconds,
+                  "To a peer's memory (default: 1, or more to cost under 3%)")
+      ->type_name("SECONDS")
+      ->check(Seconds());
+  train
+      .add_flag_callback(
+          "--no-snapshots", [&recovery] { recovery.snapshots = false; },
+          "After a loss, go back as far as the last checkpoint")
+      ->excludes("--snapshot-every");
+  for (const LauncherFlag& flag : kLauncherFlags) {
+    train.add_option(flag.name)->description(flag.help)->type_name(flag.kind)->check(NotEmpty());
+  }
+}
+
 CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
   TrainOptions& options = command.options;
   CLI::App* train = app.add_subcommand("train", "Train a pipeline from a spaCy config");
@@ -80,7 +136,7 @@ CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
   AddPath(*train, "config", "FILE", options.config_file, "A spaCy config, filled or not")
       ->required();
   AddPath(*train, "-o,--output,--output-path", "DIR", options.output,
-          "The folder for the models, metrics.jsonl and summary.json");
+          "The folder for the models, metrics, summary and checkpoints");
   train->add_option("-w,--workers,--n-workers", command.workers, "Worker processes (default: 1)")
       ->type_name("N")
       ->check(Count(kMaxWorkers));
@@ -117,7 +173,7 @@ CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
   train->add_flag_callback(
       "--no-graphs", [&options] { options.compute.graphs = false; },
       "Do not replay batches as CUDA graphs; the model is the same");
-  train->add_flag("--resume")->group("");
+  AddRecoveryFlags(*train, options.recovery);
   return train;
 }
 
@@ -151,10 +207,13 @@ absl::Status ApplyFlags(const CLI::App& train, const TrainFlags& flags, TrainCom
   ASSIGN_OR_RETURN(exchange.mode, Choose<Mode>("--mode", flags.mode, kModes));
   ASSIGN_OR_RETURN(exchange.wire, Choose<Wire>("--wire", flags.wire, kWires));
   RETURN_IF_ERROR(exchange.Check());
-  if (train.count("--resume") > 0) {
-    return BadInput("this version lacks --resume: leave it out to train from the start");
+  command.options.precision_given = train.count("--precision") > 0;
+  for (const LauncherFlag& flag : kLauncherFlags) {
+    for (const std::string& value : train.get_option(flag.name)->results()) {
+      command.launcher_flags.insert(command.launcher_flags.end(), {flag.name, value});
+    }
   }
-  return absl::OkStatus();
+  return command.options.recovery.Check(command.options.output);
 }
 
 CLI::App* AddEvaluate(CLI::App& app, InferenceOptions& options) {
@@ -225,6 +284,19 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   if (!train->parsed()) return PredictCommand{inference};
   RETURN_IF_ERROR(ApplyFlags(*train, flags, training));
   return training;
+}
+
+std::vector<std::string> WithoutLauncherFlags(const std::vector<std::string>& arguments) {
+  std::vector<std::string> others;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string name = arguments[i].substr(0, arguments[i].find('='));
+    if (std::ranges::none_of(kLauncherFlags, [&](const auto& flag) { return name == flag.name; })) {
+      others.push_back(arguments[i]);
+    } else if (name == arguments[i]) {
+      ++i;
+    }
+  }
+  return others;
 }
 
 }  // namespace peertrain::trainer

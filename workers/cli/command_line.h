@@ -23,6 +23,8 @@ struct TrainCommand {
   int threads = 0;
   // As Placement::gpus, from --gpus or --gpu-id.
   std::string gpus;
+  // The flags that only the launcher takes, each followed by its value.
+  std::vector<std::string> launcher_flags;
 };
 
 struct EvaluateCommand {
@@ -42,5 +44,8 @@ using Command =
 
 // `arguments` are without the program's name.
 absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);
+
+// The arguments of a TrainCommand without its launcher_flags: what the launcher's workers get.
+std::vector<std::string> WithoutLauncherFlags(const std::vector<std::string>& arguments);
 
 }  // namespace peertrain::trainer

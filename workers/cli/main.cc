@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <new>
@@ -15,7 +16,8 @@
 namespace peertrain::trainer {
 namespace {
 
-// Becomes the launcher, which runs this same command on each worker. Returns only on failure.
+// Becomes the launcher, which runs this command, less its own flags, on each worker. Returns only
+// on failure.
 absl::Status ExecLauncher(const TrainCommand& command, const std::vector<std::string>& arguments) {
   std::error_code error;
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", error);
@@ -24,8 +26,9 @@ absl::Status ExecLauncher(const TrainCommand& command, const std::vector<std::st
                                     absl::StrCat(command.workers)};
   if (command.threads > 0) words.insert(words.end(), {"--threads", absl::StrCat(command.threads)});
   if (!command.gpus.empty()) words.insert(words.end(), {"--gpus", command.gpus});
+  words.insert(words.end(), command.launcher_flags.begin(), command.launcher_flags.end());
   words.insert(words.end(), {"--", self.string()});
-  words.insert(words.end(), arguments.begin(), arguments.end());
+  for (std::string& word : WithoutLauncherFlags(arguments)) words.push_back(std::move(word));
 
   std::vector<char*> pointers(words.size() + 1, nullptr);
   for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
@@ -45,12 +48,26 @@ absl::Status RunTrain(TrainCommand command, const std::vector<std::string>& argu
     }
     placement.gpus = command.gpus;
   }
-  if (command.workers > 0 && command.workers != placement.workers) {
-    if (placement.coordinator.empty()) return ExecLauncher(command, arguments);
+  const bool launched = !placement.coordinator.empty();
+  const bool for_launcher = !command.launcher_flags.empty();
+  if (!launched && (command.workers > 1 || (command.workers == 1 && for_launcher))) {
+    return ExecLauncher(command, arguments);
+  }
+  if (for_launcher) {
+    return BadInput(command.launcher_flags[0], " is for the launcher: ",
+                    launched ? "give it to peertrain-launch, before the config or command"
+                             : "add --workers N, which starts one");
+  }
+  // A late worker's launcher counts only the workers that it adds.
+  if (placement.arrival == Arrival::kFounder && command.workers > 0 &&
+      command.workers != placement.workers) {
     return BadInput("--workers ", command.workers, " contradicts the launcher's --workers ",
                     placement.workers, ": give only the launcher's");
   }
-  if (command.threads > 0) placement.threads = command.threads;
+  if (command.threads > 0) {
+    placement.threads = command.threads;
+    placement.threads_by_default = false;
+  }
   return Train(command.options);
 }
 
@@ -75,6 +92,10 @@ int main(int argc, char** argv) {
     status = absl::ResourceExhaustedError("out of memory: use a smaller model, batch or corpus");
   } catch (const std::exception& error) {
     status = absl::InternalError(error.what());
+  }
+  if (absl::IsCancelled(status)) {
+    if (!status.message().empty()) peertrain::trainer::PrintLine(std::string(status.message()));
+    return 128 + (peertrain::CaughtSignal() != 0 ? peertrain::CaughtSignal() : SIGTERM);
   }
   if (!status.ok()) peertrain::trainer::PrintError(std::string(status.message()));
   return peertrain::ExitStatus(status);

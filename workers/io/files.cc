@@ -12,6 +12,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "base/staging_folder.h"
 #include "base/status.h"
 
 namespace peertrain::trainer {
@@ -21,7 +22,8 @@ namespace fs = std::filesystem;
 
 std::string ErrnoText() { return std::generic_category().message(errno); }
 
-absl::Status WriteError(const std::string& path, const std::string& cause = ErrnoText()) {
+absl::Status WriteError(const std::string& path) {
+  const std::string cause = ErrnoText();
   return absl::UnavailableError(absl::StrCat("cannot write ", path, ": ", cause));
 }
 
@@ -40,14 +42,6 @@ bool Write(std::FILE* file, std::string_view bytes) {
 
 bool Flush(std::FILE* file) { return std::fflush(file) == 0 && fsync(fileno(file)) == 0; }
 
-// Not every file system can flush a folder, so failure is no error.
-void FlushFolder(const fs::path& dir) {
-  const int fd = open(dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (fd < 0) return;
-  fsync(fd);
-  close(fd);
-}
-
 // The name through which a file that has none can be given one.
 std::string DescriptorPath(int fd) { return absl::StrCat("/proc/self/fd/", fd); }
 
@@ -56,36 +50,40 @@ absl::Status WriteDraft(const fs::path& draft, const fs::path& dir,
   if (mkdir(draft.c_str(), 0777) != 0) return WriteError(dir);
   std::set<fs::path> folders = {draft};
   for (const auto& [name, bytes] : files) {
-    const fs::path path = draft / name;
-    std::error_code error;
-    fs::create_directories(path.parent_path(), error);
-    if (error) return WriteError(dir / name, error.message());
-    folders.insert(path.parent_path());
+    // Not create_directories, which would bring back a staging folder that was taken away.
+    fs::path path = draft;
+    for (const fs::path& part : fs::path(name)) {
+      if (folders.insert(path).second && mkdir(path.c_str(), 0777) != 0) {
+        return WriteError(dir / name);
+      }
+      path /= part;
+    }
     const File file(std::fopen(path.c_str(), "wbe"));
     if (!file || !Write(file.get(), bytes) || !Flush(file.get())) return WriteError(dir / name);
   }
-  for (const fs::path& folder : folders) FlushFolder(folder);
+  for (const fs::path& folder : folders) SyncFolder(folder);
   return absl::OkStatus();
 }
 
+fs::path Aside(const fs::path& dir, const fs::path& staging) {
+  return staging / (dir.filename().string() + ".old");
+}
+
 absl::Status Publish(const fs::path& draft, const fs::path& dir) {
-  const fs::path aside = Beside(dir, ".old");
+  const fs::path aside = Aside(dir, draft.parent_path());
   std::error_code ignored;
   if (renameat2(AT_FDCWD, draft.c_str(), AT_FDCWD, dir.c_str(), RENAME_EXCHANGE) != 0) {
     // There is no old folder, or the file system cannot exchange (NFS). A kill between the two
     // renames leaves the old folder aside, but whole.
     const bool has_old = fs::exists(fs::symlink_status(dir, ignored));
-    if (has_old) {
-      fs::remove_all(aside, ignored);
-      if (std::rename(dir.c_str(), aside.c_str()) != 0) return WriteError(dir);
-    }
+    if (has_old && std::rename(dir.c_str(), aside.c_str()) != 0) return WriteError(dir);
     if (std::rename(draft.c_str(), dir.c_str()) != 0) {
       absl::Status failure = WriteError(dir);
       if (has_old) std::rename(aside.c_str(), dir.c_str());
       return failure;
     }
   }
-  FlushFolder(FolderOf(dir));
+  SyncFolder(FolderOf(dir));
   fs::remove_all(aside, ignored);
   return absl::OkStatus();
 }
@@ -180,7 +178,7 @@ absl::Status AtomicFile::Commit() {
   }
   if (std::rename(draft_path_.c_str(), path_.c_str()) != 0) return WriteError(path_);
   draft_has_name_ = false;
-  FlushFolder(FolderOf(path_));
+  SyncFolder(FolderOf(path_));
   return absl::OkStatus();
 }
 
@@ -190,17 +188,46 @@ absl::Status WriteFileAtomically(const std::string& path, std::string_view bytes
   return file->Commit();
 }
 
-absl::Status ReplaceFolder(const std::string& dir,
-                           const std::map<std::string, std::string>& files) {
+absl::Status ReplaceFolder(const std::string& dir, const std::map<std::string, std::string>& files,
+                           const StagingFolder& staging) {
   fs::path target = dir;
   if (!target.has_filename()) target = target.parent_path();
-  const fs::path draft = Beside(target, ".new");
-  std::error_code ignored;
-  fs::remove_all(draft, ignored);  // What a killed writer left.
+  const fs::path draft = staging.path() / target.filename();
   absl::Status status = WriteDraft(draft, target, files);
   if (status.ok()) status = Publish(draft, target);
+  std::error_code ignored;
   fs::remove_all(draft, ignored);  // The old folder by now, or a failed draft.
   return status;
+}
+
+void PutBackFolder(const std::string& dir, const std::string& earlier_staging) {
+  // This fails, as it should, when `dir` is there and has files.
+  std::rename(Aside(dir, earlier_staging).c_str(), dir.c_str());
+}
+
+absl::StatusOr<File> ReplaceFile(const std::string& path, std::string_view bytes,
+                                 const StagingFolder& staging) {
+  const fs::path draft = staging.path() / fs::path(path).filename();
+  File file(std::fopen(draft.c_str(), "abxe"));
+  if (!file) return WriteError(path);
+  // A buffer would write the rest of a failed append later.
+  std::setvbuf(file.get(), nullptr, _IONBF, 0);
+  if (!Write(file.get(), bytes) || !Flush(file.get()) ||
+      std::rename(draft.c_str(), path.c_str()) != 0) {
+    absl::Status failure = WriteError(path);
+    unlink(draft.c_str());
+    return failure;
+  }
+  SyncFolder(FolderOf(path));
+  return file;
+}
+
+absl::Status AppendWhole(const File& file, const std::string& path, std::string_view bytes) {
+  const off_t size = lseek(fileno(file.get()), 0, SEEK_END);
+  if (Write(file.get(), bytes) && Flush(file.get())) return absl::OkStatus();
+  absl::Status failure = WriteError(path);
+  if (ftruncate(fileno(file.get()), size) != 0) failure.Update(WriteError(path));
+  return failure;
 }
 
 }  // namespace peertrain::trainer

@@ -9,6 +9,10 @@
 
 #include "absl/status/statusor.h"
 
+namespace peertrain {
+class StagingFolder;
+}
+
 namespace peertrain::trainer {
 
 struct FileCloser {
@@ -55,7 +59,16 @@ class AtomicFile {
 absl::Status WriteFileAtomically(const std::string& path, std::string_view bytes);
 
 // Makes `dir` a folder of just these files, by relative path, in one step: they are written and
-// flushed beside it, and the two folders are then exchanged. One caller at a time for a `dir`.
-absl::Status ReplaceFolder(const std::string& dir, const std::map<std::string, std::string>& files);
+// flushed in `staging`, and the two folders are then exchanged. Fails once that is fenced off.
+absl::Status ReplaceFolder(const std::string& dir, const std::map<std::string, std::string>& files,
+                           const StagingFolder& staging);
+// Where a file system cannot exchange folders, a kill can leave `dir` in its writer's staging.
+void PutBackFolder(const std::string& dir, const std::string& earlier_staging);
+
+// As ReplaceFolder, for a file. It stays open for AppendWhole.
+absl::StatusOr<File> ReplaceFile(const std::string& path, std::string_view bytes,
+                                 const StagingFolder& staging);
+// Appends and syncs all of `bytes`, or none. `path` is for the message.
+absl::Status AppendWhole(const File& file, const std::string& path, std::string_view bytes);
 
 }  // namespace peertrain::trainer

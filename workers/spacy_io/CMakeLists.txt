@@ -1,3 +1,3 @@
 peertrain_library(trainer_spacy_io FOLDERS .
-  PUBLIC trainer_schema trainer_text
-  PRIVATE trainer_io nlohmann_json::nlohmann_json)
+  PUBLIC trainer_schema trainer_text trainer_io
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
-#include "io/files.h"
 #include "io/msgpack.h"
 #include "spacy_io/model_file.h"
 #include "text/rule_source.h"
@@ -153,7 +152,8 @@ absl::StatusOr<Pipeline> ReadPipeline(const std::string& dir, const PipelineLayo
   return pipeline;
 }
 
-absl::Status WritePipeline(const std::string& dir, const Pipeline& pipeline) {
+absl::Status WritePipeline(const std::string& dir, const Pipeline& pipeline,
+                           const StagingFolder& staging) {
   const PipelineLayout& layout = pipeline.layout;
   RETURN_IF_ERROR(CheckComponentName(layout.tok2vec_name));
   RETURN_IF_ERROR(CheckComponentName(layout.ner_name));
@@ -170,7 +170,7 @@ absl::Status WritePipeline(const std::string& dir, const Pipeline& pipeline) {
   files[layout.ner_name + "/moves"] = SerializeMoves(pipeline.moves);
   files[layout.ner_name + "/model"] =
       SerializeModel(NerNodes(layout.spec, pipeline.moves.classes.size()), pipeline.tensors);
-  return ReplaceFolder(dir, files);
+  return ReplaceFolder(dir, files, staging);
 }
 
 }  // namespace peertrain::trainer

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "io/files.h"
 #include "schema/model_spec.h"
 #include "spacy_io/moves.h"
 #include "text/lexicon.h"
@@ -41,8 +42,9 @@ absl::StatusOr<std::string> ReadPipelineConfig(const std::string& dir);
 // Checks every tensor's shape against the layout.
 absl::StatusOr<Pipeline> ReadPipeline(const std::string& dir, const PipelineLayout& layout);
 
-// Creates or replaces `dir`, whose parent must exist. Whatever happens, even a kill or a full
+// Creates or replaces `dir`, which lies beside `staging`. Whatever happens, even a kill or a full
 // disk, `dir` is afterwards the old pipeline or the new one, whole.
-absl::Status WritePipeline(const std::string& dir, const Pipeline& pipeline);
+absl::Status WritePipeline(const std::string& dir, const Pipeline& pipeline,
+                           const StagingFolder& staging);
 
 }  // namespace peertrain::trainer

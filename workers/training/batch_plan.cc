@@ -19,6 +19,9 @@ constexpr size_t kWindowUpdates = 32;
 constexpr int64_t kCountingVisits = 2'000'000;
 constexpr int64_t kCountingVisitsPerWord = 4;
 
+// The least documents between two marks, so that a tiny corpus does not leave one for each epoch.
+constexpr int64_t kVisitsBetweenMarks = 1 << 15;
+
 std::vector<int32_t> InOrder(size_t count) {
   std::vector<int32_t> order(count);
   std::iota(order.begin(), order.end(), 0);
@@ -59,7 +62,8 @@ std::vector<int32_t> GroupByCost(const std::vector<int64_t>& costs, size_t group
 BatchPlan::BatchPlan(std::span<const int32_t> lengths, PlanOptions options)
     : lengths_(lengths),
       options_(std::move(options)),
-      progress_{.batcher = Batcher(options_.batcher, lengths)} {}
+      progress_{.batcher = Batcher(options_.batcher, lengths)},
+      marks_{progress_} {}
 
 absl::StatusOr<BatchPlan> BatchPlan::Create(std::span<const int32_t> lengths, PlanOptions options) {
   BatchPlan plan(lengths, std::move(options));
@@ -141,13 +145,34 @@ absl::Status BatchPlan::PlanEpoch() {
   return absl::OkStatus();
 }
 
+void BatchPlan::Mark() {
+  const int64_t visits = (progress_.epochs - marks_.back().epochs) * std::ssize(lengths_);
+  if (visits < kVisitsBetweenMarks) return;
+  marks_.push_back({.batcher = progress_.batcher,
+                    .epochs = progress_.epochs,
+                    .words = progress_.words,
+                    .left_over = progress_.left_over,
+                    .first = progress_.first + std::ssize(progress_.ready)});
+}
+
 absl::StatusOr<const PlannedBatch*> BatchPlan::At(int64_t index) {
-  if (index < progress_.first) progress_ = {.batcher = Batcher(options_.batcher, lengths_)};
-  while (index - progress_.first >= std::ssize(progress_.ready)) RETURN_IF_ERROR(PlanEpoch());
+  if (index < progress_.first) {
+    progress_ = *std::prev(std::ranges::upper_bound(marks_, index, {}, &Progress::first));
+  }
+  while (index - progress_.first >= std::ssize(progress_.ready)) {
+    Mark();
+    RETURN_IF_ERROR(PlanEpoch());
+    DropBefore(std::min(index, released_));
+  }
   return &progress_.ready[index - progress_.first];
 }
 
 void BatchPlan::ReleaseBefore(int64_t index) {
+  released_ = index;
+  DropBefore(index);
+}
+
+void BatchPlan::DropBefore(int64_t index) {
   for (; progress_.first < index && !progress_.ready.empty(); ++progress_.first) {
     progress_.ready.pop_front();
   }

@@ -53,7 +53,8 @@ class BatchPlan {
 
   // Requires index < batches(). The batch stays until it is released.
   absl::StatusOr<const PlannedBatch*> At(int64_t index);
-  // Frees the batches before `index`. Asking for one again is allowed, but slow.
+  // Frees the batches before `index`, which may be lower than last time. Asking for one again
+  // plans its epoch anew.
   void ReleaseBefore(int64_t index);
 
  private:
@@ -74,11 +75,16 @@ class BatchPlan {
   absl::StatusOr<std::vector<DocIndices>> CutEpoch(Batcher& batcher, int64_t epoch) const;
   absl::Status CountBatches();
   absl::Status PlanEpoch();
+  void Mark();
+  void DropBefore(int64_t index);
   void Append(DocIndices docs);
 
   std::span<const int32_t> lengths_;
   PlanOptions options_;
   Progress progress_;
+  // Starts of epochs to go back to, ascending. None has batches ready.
+  std::vector<Progress> marks_;
+  int64_t released_ = 0;
   std::optional<int64_t> batches_;
   std::optional<int64_t> last_epoch_end_;
   int64_t discarded_docs_ = 0;

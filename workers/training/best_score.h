@@ -14,30 +14,27 @@ inline double WeightedScore(const MatchCounts& counts, const ScoreWeights& weigh
 
 // Follows a job's evaluations. As in spaCy, a tie makes the later model the best, but patience
 // runs from the earlier one.
-class BestScore {
- public:
-  // Returns whether the model after `batches` is now the best.
-  bool Record(double score, int64_t batches) {
-    if (exists() && score < score_) return false;
-    if (!exists() || score > score_) improved_at_ = batches;
-    score_ = score;
-    batches_ = batches;
+struct BestScore {
+  double score = 0;
+  // What the best model had seen, and the first with its score.
+  int64_t batches = -1;
+  int64_t improved_at = 0;
+
+  // Returns whether the model after `now` batches is the best.
+  bool Record(double new_score, int64_t now) {
+    if (exists() && new_score < score) return false;
+    if (!exists() || new_score > score) improved_at = now;
+    score = new_score;
+    batches = now;
     return true;
   }
 
   // A patience of 0 never runs out.
-  bool OutOfPatience(int64_t patience, int64_t batches) const {
-    return patience > 0 && exists() && batches - improved_at_ >= patience;
+  bool OutOfPatience(int64_t patience, int64_t now) const {
+    return patience > 0 && exists() && now - improved_at >= patience;
   }
 
-  bool exists() const { return batches_ >= 0; }
-  double score() const { return score_; }
-  int64_t batches() const { return batches_; }
-
- private:
-  double score_ = 0;
-  int64_t batches_ = -1;
-  int64_t improved_at_ = 0;
+  bool exists() const { return batches >= 0; }
 };
 
 }  // namespace peertrain::trainer

@@ -1,5 +1,6 @@
 #include "training/laid_out_batches.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/status.h"
@@ -40,6 +41,13 @@ void LaidOutBatches::ReleaseBefore(int64_t index) {
   while (!batches_.empty() && batches_.begin()->first < index) {
     spare_.push_back(std::move(batches_.extract(batches_.begin()).mapped()));
   }
+}
+
+void LaidOutBatches::RestartAt(int64_t index) {
+  // A pause may come first, which asks for the batch before.
+  plan_.ReleaseBefore(std::max<int64_t>(index - 1, 0));
+  for (auto& [ignored, batch] : batches_) spare_.push_back(std::move(batch));
+  batches_.clear();
 }
 
 }  // namespace peertrain::trainer

@@ -32,6 +32,8 @@ class LaidOutBatches {
   // Null if the job has no such batch, or after an error, which At reports.
   const LaidOutBatch* Ahead(int64_t index);
   void ReleaseBefore(int64_t index);
+  // Releases all, since other batches will fall to this worker from `index` on.
+  void RestartAt(int64_t index);
 
  private:
   const TrainingConfig& training_;

@@ -1,85 +1,69 @@
 #include "training/output_folder.h"
 
-#include <sys/file.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
 #include <filesystem>
 #include <utility>
 
+#include "base/staging_folder.h"
 #include "base/status.h"
+#include "training/output_check.h"
+#include "training/reports.h"
 
 namespace peertrain::trainer {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kBest[] = "/model-best";
-constexpr char kLast[] = "/model-last";
-constexpr char kMetrics[] = "/metrics.jsonl";
-constexpr char kSummary[] = "/summary.json";
-
-absl::Status Unwritable(const std::string& path, const std::string& cause) {
-  return BadInput("cannot write the output ", path, ": ", cause,
-                  ". Give --output a folder that you can write to");
-}
-
-absl::Status WriteError(const std::string& path) {
-  return absl::InternalError(absl::StrCat("cannot write ", path, ": ", std::strerror(errno)));
+absl::Status WriteError(const std::string& path, const absl::Status& cause) {
+  return absl::InternalError(absl::StrCat("cannot write ", path, ": ", cause.message()));
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<OutputFolder>> OutputFolder::Open(const std::string& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  if (error) return Unwritable(path, error.message());
-  if (access(path.c_str(), W_OK | X_OK) != 0) return Unwritable(path, std::strerror(errno));
-  for (const char* model : {kBest, kLast}) {
-    if (fs::exists(path + model, error) && !fs::is_directory(path + model, error)) {
-      return Unwritable(path + model, "a file is in the folder's place");
-    }
-  }
-  if (fs::is_directory(path + kSummary, error)) {
-    return Unwritable(path + kSummary, "a folder is in the file's place");
-  }
+OutputFolder::OutputFolder(std::string path) : path_(std::move(path)) {}
 
-  std::unique_ptr<OutputFolder> folder(new OutputFolder(path));
-  folder->metrics_.reset(std::fopen((path + kMetrics).c_str(), "ae"));
-  if (!folder->metrics_) return Unwritable(path + kMetrics, std::strerror(errno));
-  // A file system without locks gives another error, and is used as it is.
-  if (flock(fileno(folder->metrics_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    return BadInput("another job is writing to ", path, ": give --output another folder");
+OutputFolder::~OutputFolder() { Release(); }
+
+absl::Status OutputFolder::Claim(int64_t evaluated_at) {
+  if (staging_ == nullptr) {
+    absl::StatusOr<std::unique_ptr<StagingFolder>> staging = StagingFolder::Create(path_);
+    if (!staging.ok()) return WriteError(path_, staging.status());
+    staging_ = *std::move(staging);
+    kept_batches_ = evaluated_at;
   }
-  return folder;
+  fenced_off_before_claim_ = staging_->fenced_off();
+  return absl::OkStatus();
 }
 
-bool OutputFolder::HoldsEarlierJob() const {
-  std::error_code ignored;
-  return fs::exists(path_ + kBest, ignored) || fs::exists(path_ + kLast, ignored);
-}
+absl::Status OutputFolder::TakeOver() {
+  const fs::path root = path_;
+  absl::Status status = staging_->FenceOffEarlierWriters([&](const fs::path& taken) {
+    for (const char* model : {kBestModel, kLastModel}) PutBackFolder(root / model, taken);
+  });
+  if (status.ok()) status = staging_->Delete(root / kSummaryFile);
+  if (!status.ok()) return WriteError(path_, status);
 
-absl::Status OutputFolder::ClearEarlierRecords() {
-  if (ftruncate(fileno(metrics_.get()), 0) != 0) return WriteError(path_ + kMetrics);
-  if (unlink((path_ + kSummary).c_str()) != 0 && errno != ENOENT) {
-    return WriteError(path_ + kSummary);
+  // An earlier writer may have the file open, so a copy takes its place.
+  std::string lines;
+  if (std::error_code ignored; kept_batches_ > 0 && fs::exists(root / kMetricsFile, ignored)) {
+    ASSIGN_OR_RETURN(lines, ReadFile(root / kMetricsFile));
   }
+  ASSIGN_OR_RETURN(metrics_,
+                   ReplaceFile(root / kMetricsFile, MetricsUpTo(lines, kept_batches_), *staging_));
   return absl::OkStatus();
 }
 
 absl::Status OutputFolder::Write(const Pipeline& pipeline, bool best,
                                  const std::string& metrics_line) {
-  if (!std::exchange(has_saved_, true)) RETURN_IF_ERROR(ClearEarlierRecords());
-  if (best) RETURN_IF_ERROR(WritePipeline(path_ + kBest, pipeline));
-  RETURN_IF_ERROR(WritePipeline(path_ + kLast, pipeline));
-  if (std::fputs(metrics_line.c_str(), metrics_.get()) < 0 || std::fflush(metrics_.get()) != 0) {
-    return WriteError(path_ + kMetrics);
-  }
-  return absl::OkStatus();
+  const fs::path root = path_;
+  if (metrics_ == nullptr) RETURN_IF_ERROR(TakeOver());
+  if (best) RETURN_IF_ERROR(WritePipeline(root / kBestModel, pipeline, *staging_));
+  RETURN_IF_ERROR(WritePipeline(root / kLastModel, pipeline, *staging_));
+  return AppendWhole(metrics_, root / kMetricsFile, metrics_line);
 }
 
 absl::Status OutputFolder::Save(Pipeline pipeline, bool best, std::string metrics_line) {
+  // This worker was rank 0 after that, so it was no other writer's doing.
+  if (fenced_off_before_claim_) return Lost();
   RETURN_IF_ERROR(FinishSaving());
   saving_ = std::async(std::launch::async, &OutputFolder::Write, this, std::move(pipeline), best,
                        std::move(metrics_line));
@@ -87,11 +71,34 @@ absl::Status OutputFolder::Save(Pipeline pipeline, bool best, std::string metric
 }
 
 absl::Status OutputFolder::FinishSaving() {
-  return saving_.valid() ? saving_.get() : absl::OkStatus();
+  return saving_.valid() ? UnlessFencedOff(saving_.get()) : absl::OkStatus();
 }
 
 absl::Status OutputFolder::WriteSummary(const std::string& json) {
-  return WriteFileAtomically(path_ + kSummary, json);
+  RETURN_IF_ERROR(FinishSaving());
+  return UnlessFencedOff(ReplaceFile(fs::path(path_) / kSummaryFile, json, *staging_).status());
+}
+
+absl::Status OutputFolder::UnlessFencedOff(const absl::Status& status) {
+  if (status.ok() || !staging_->fenced_off()) return status;
+  save_was_fenced_off_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status OutputFolder::CheckKept() const {
+  return save_was_fenced_off_ ? Lost() : absl::OkStatus();
+}
+
+absl::Status OutputFolder::Lost() const {
+  return absl::InternalError(absl::StrCat("cannot write ", path_, ": ", staging_->path().string(),
+                                          " was moved or deleted while the job ran"));
+}
+
+void OutputFolder::Release() {
+  FinishSaving().IgnoreError();
+  metrics_.reset();
+  staging_.reset();
+  fenced_off_before_claim_ = save_was_fenced_off_ = false;
 }
 
 }  // namespace peertrain::trainer

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <future>
 #include <memory>
 #include <string>
@@ -10,35 +11,48 @@
 
 namespace peertrain::trainer {
 
-// The folder given by --output, held by one job at a time.
+// Writes the models, metrics.jsonl and summary.json while this worker is rank 0.
+//
+// A worker that was frozen may still believe that it is. So in each pause it calls Claim, then
+// makes a collective call, which fails for such a worker, and only then calls Save. The first Save
+// fences off the writers that Claim found, none of which can be a later one.
 class OutputFolder {
  public:
-  // Creates the folder and checks that it can be written. Earlier results stay until the first
-  // Save, so that a job which fails early leaves them whole.
-  static absl::StatusOr<std::unique_ptr<OutputFolder>> Open(const std::string& path);
+  explicit OutputFolder(std::string path);
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
+  ~OutputFolder();
 
-  bool HoldsEarlierJob() const;
+  // `evaluated_at` is the batches of the evaluation before this pause's, or 0. The first Save drops
+  // summary.json and all later metrics; until then, earlier results stay whole.
+  absl::Status Claim(int64_t evaluated_at);
 
-  // Writes model-last, model-best if `best`, and then the line of metrics.jsonl. It does so on
+  // Writes model-best if `best`, model-last, and then the line of metrics.jsonl. It does so on
   // another thread, so that no worker waits for the disk; a failure comes from the next call.
   absl::Status Save(Pipeline pipeline, bool best, std::string metrics_line);
+  // Waits until all is synced.
   absl::Status FinishSaving();
-
   absl::Status WriteSummary(const std::string& json);
 
- private:
-  explicit OutputFolder(std::string path) : path_(std::move(path)) {}
+  // To be fenced off is no failure while a rollback may explain it. This returns it, for when the
+  // job has ended without one.
+  absl::Status CheckKept() const;
+  // At a rollback: waits for the save in flight, which no longer counts, and gives up the claim.
+  void Release();
 
-  absl::Status ClearEarlierRecords();
+ private:
+  absl::Status TakeOver();
   absl::Status Write(const Pipeline& pipeline, bool best, const std::string& metrics_line);
+  absl::Status UnlessFencedOff(const absl::Status& status);
+  absl::Status Lost() const;
 
   std::string path_;
-  // It also carries the lock.
+  std::unique_ptr<StagingFolder> staging_;
+  int64_t kept_batches_ = 0;
+  // Null until the folder is taken over.
   File metrics_;
-  bool has_saved_ = false;
-  // Last, so that its destructor waits for the thread while the rest still exists.
+  bool fenced_off_before_claim_ = false;
+  bool save_was_fenced_off_ = false;
   std::future<absl::Status> saving_;
 };
 

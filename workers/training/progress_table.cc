@@ -23,8 +23,10 @@ void DrawTransient(std::string line, int columns) {
 
 }  // namespace
 
-ProgressTable::ProgressTable(std::optional<int64_t> total_batches, bool may_stop_early)
-    : total_batches_(total_batches),
+ProgressTable::ProgressTable(int64_t first_batch, std::optional<int64_t> total_batches,
+                             bool may_stop_early)
+    : first_batch_(first_batch),
+      total_batches_(total_batches),
       may_stop_early_(may_stop_early),
       columns_(std::min(TerminalColumns(), kMaxColumns)),
       start_(ProcessSeconds()) {
@@ -38,10 +40,12 @@ std::string ProgressTable::Bar(int64_t batches_done, double seconds) const {
   if (!total_batches_) return absl::StrCat(FormatCount(batches_done), " batches, no limit set");
   const double done = static_cast<double>(batches_done) / *total_batches_;
   const std::string total = FormatCount(*total_batches_);
-  const std::string left = batches_done == 0
-                               ? ""
-                               : absl::StrCat(may_stop_early_ ? "up to " : "",
-                                              FormatTime(seconds / done - seconds + 1), " left");
+  std::string left;
+  if (batches_done > first_batch_) {
+    const double pace = seconds / (batches_done - first_batch_);
+    left = absl::StrCat(may_stop_early_ ? "up to " : "",
+                        FormatTime(pace * (*total_batches_ - batches_done) + 1), " left");
+  }
   std::string text = absl::StrFormat("%3d%% %*s/%s  %-18s", static_cast<int>(100 * done),
                                      total.size(), FormatCount(batches_done), total, left);
   const int width = columns_ - std::ssize(text) - 4;

@@ -12,7 +12,7 @@ namespace peertrain::trainer {
 class ProgressTable {
  public:
   // Prints the header. With `may_stop_early`, the time left is an upper bound.
-  ProgressTable(std::optional<int64_t> total_batches, bool may_stop_early);
+  ProgressTable(int64_t first_batch, std::optional<int64_t> total_batches, bool may_stop_early);
   ~ProgressTable() { EraseBar(); }
 
   // Cheap enough for every batch: it draws only a few times a second.
@@ -24,6 +24,7 @@ class ProgressTable {
  private:
   std::string Bar(int64_t batches_done, double seconds) const;
 
+  int64_t first_batch_;
   std::optional<int64_t> total_batches_;
   bool may_stop_early_;
   int columns_;

@@ -72,12 +72,25 @@ std::string ToJson(const Summary& summary) {
                      {"train_words_per_second", summary.words / summary.train_seconds},
                      {"evaluations", summary.evaluations},
                      {"evaluation_seconds", summary.evaluation_seconds},
+                     {"rollbacks", summary.rollbacks},
                      {"grads_used", summary.gradients.gradients_used},
                      {"grads_dropped", NotUsed(summary.gradients)},
                      {"grads_nonfinite", summary.gradients.gradients_nonfinite},
                      {"params_sha256", summary.params_sha256},
                      {"workers", workers}};
   return Dump(file, 2);
+}
+
+std::string MetricsUpTo(const std::string& lines, int64_t batches) {
+  std::string kept;
+  for (size_t begin = 0, end = 0; (end = lines.find('\n', begin)) != std::string::npos;
+       begin = end + 1) {
+    const std::string line = lines.substr(begin, end + 1 - begin);
+    const Json json = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    const auto at = json.find("batches");
+    if (at != json.end() && at->is_number_integer() && at->get<int64_t>() <= batches) kept += line;
+  }
+  return kept;
 }
 
 std::string ScoresFileJson(const std::vector<MatchCounts>& by_label,

@@ -49,6 +49,7 @@ struct Summary {
   int64_t words = 0;
   JobStats gradients;
   int64_t evaluations = 0;
+  int64_t rollbacks = 0;
   double seconds = 0;
   double first_batch_seconds = 0;
   double train_seconds = 0;
@@ -61,6 +62,8 @@ struct Summary {
 std::string ToJson(const Evaluation& evaluation, const ModeOptions& exchange,
                    const std::vector<std::string>& labels);
 std::string ToJson(const Summary& summary);
+// The whole lines of a metrics.jsonl whose evaluations came after at most `batches`.
+std::string MetricsUpTo(const std::string& lines, int64_t batches);
 // For `peertrain evaluate`: spaCy's entity scores, and its `speed` in words a second.
 std::string ScoresFileJson(const std::vector<MatchCounts>& by_label,
                            const std::vector<std::string>& labels, double speed);

@@ -8,6 +8,7 @@
 #include "peertrain/placement.h"
 #include "training/layers_device.h"
 #include "training/mode_options.h"
+#include "training/recovery_options.h"
 
 namespace peertrain::trainer {
 
@@ -22,12 +23,15 @@ struct TrainOptions {
   // The most words in one pass, or 0 for the device's default.
   int micro_batch = 0;
   ComputeOptions compute;
+  bool precision_given = false;
+  RecoveryOptions recovery;
   // 1 adds the settings and each label's scores; 2 adds a line for each batch.
   int verbosity = 0;
   Placement placement;
 };
 
-// This worker's part in `peertrain train`. Rank 0 prints and saves.
-absl::Status Train(const TrainOptions& options);
+// This worker's part in `peertrain train`. Rank 0 prints and saves. Cancelled when the job was
+// stopped or this worker has left it, with an empty message where another worker tells of that.
+absl::Status Train(TrainOptions options);
 
 }  // namespace peertrain::trainer

@@ -8,13 +8,12 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "components/spacy_layout.h"
-#include "training/best_score.h"
 #include "training/console.h"
 #include "training/gpu_advice.h"
+#include "training/job_summary.h"
 #include "training/laid_out_batches.h"
 #include "training/prediction_batches.h"
 #include "training/process.h"
-#include "training/progress_table.h"
 #include "training/reports.h"
 #include "training/worker_params.h"
 
@@ -58,38 +57,61 @@ class TrainingLoop : private TrainingParts {
   explicit TrainingLoop(const TrainingParts& parts)
       : TrainingParts(parts),
         training_(config.training),
-        batches_(training_, data, pass_sizes, plan, ner),
-        advice_(std::ssize(worker.workers()), data.train.words,
-                WordsPerBatcherSize(training_.batcher, data.train)),
-        dev_share_(ShareOf(CutForPrediction(data.dev.docs, layers.gpu() != nullptr), worker.rank(),
-                           std::ssize(worker.workers()))) {}
+        state_(record.state()),
+        batches_(training_, data, pass_sizes, plan, ner) {}
 
   absl::Status Run() {
-    if (Advises()) Warn(advice_.AtStart(pass_sizes.mean_batch_words));
-    if (worker.rank() == 0) table_.emplace(plan.batches(), training_.patience > 0);
-    idle_since_ = resumed_at_ = ProcessSeconds();
+    record.BeginTraining();
+    FollowRestart();
     absl::Status status =
         worker.Run({.compute = [this](Batch& batch) { return Compute(batch); },
                     .name_rows = [this](int64_t batch) { return NameRows(batch); },
                     .pause = [this](Pause& pause) { return OnPause(pause); }});
-    table_.reset();
-    Warn(std::exchange(library_warning, {}));
-    if (output != nullptr) status.Update(output->FinishSaving());
+    table.reset();
+    if (OutputFolder* output = record.output()) {
+      status.Update(output->FinishSaving());
+      status.Update(output->CheckKept());
+    }
     if (absl::IsOutOfRange(status)) return Diverged(status);
-    RETURN_IF_ERROR(status);
-    return worker.rank() == 0 ? Report() : absl::OkStatus();
+    if (absl::IsCancelled(status) && worker.rank() != 0 && CaughtSignal() == 0) {
+      return absl::CancelledError();
+    }
+    if (status.ok() && worker.rank() == 0) PrintSummary(summary_, options.output);
+    return status;
   }
 
  private:
-  bool Advises() const { return worker.rank() == 0 && layers.gpu() != nullptr; }
-
-  void Warn(const std::string& warning) {
-    if (warning.empty()) return;
-    if (table_) table_->EraseBar();
-    PrintWarning(warning);
+  // Sets up all that depends on the rank and the workers. Each callback begins with it. A GPU's
+  // graphs need nothing: they are keyed by the addresses that they use.
+  void FollowRestart() {
+    if (std::exchange(restarts_followed_, record.restarts()) == record.restarts()) return;
+    const int workers = std::ssize(worker.workers());
+    const bool on_gpu = layers.gpu() != nullptr;
+    batches_.RestartAt(record.restarted_at());
+    dev_share_ = ShareOf(CutForPrediction(data.dev.docs, on_gpu), worker.rank(), workers);
+    idle_since_ = ProcessSeconds();
+    advice_.reset();
+    if (worker.rank() != 0) return table.reset();
+    if (on_gpu && !advised_) {
+      advice_.emplace(workers, data.train.words,
+                      WordsPerBatcherSize(training_.batcher, data.train));
+      Advise(advice_->AtStart(pass_sizes.mean_batch_words));
+    }
+    if (!table) table.emplace(record.restarted_at(), plan.batches(), training_.patience > 0);
   }
 
+  void Advise(const std::string& advice) {
+    if (advice.empty()) return;
+    advised_ = true;
+    if (table) table->EraseBar();
+    PrintWarning(advice);
+  }
+
+  // Null on a worker that writes nothing.
+  OutputFolder* Writer() const { return worker.rank() == 0 ? record.output() : nullptr; }
+
   RowNames NameRows(int64_t batch) {
+    FollowRestart();
     RowNames names;
     const absl::StatusOr<const LaidOutBatch*> laid_out = batches_.At(batch);
     if (!laid_out.ok()) return names;  // Compute meets the same error, and can report it.
@@ -110,39 +132,42 @@ class TrainingLoop : private TrainingParts {
   absl::StatusOr<double> ForwardAndBackward(const LaidOutBatch& laid_out, Batch& batch) {
     const int64_t workers = std::ssize(worker.workers());
     const bool on_gpu = layers.gpu() != nullptr;
+    absl::Status pushed;
     for (const BatchLayout& pass : laid_out.passes) {
       // A gradient is complete only in the last pass. Each push ends a GPU's graph, which is worth
       // it only when there are peers to send to.
       const bool push = &pass == &laid_out.passes.back() && (workers > 1 || !on_gpu);
       BatchParams params(batch, layers.device(), push);
       ner.Train(pass, training_.dropout, params);
-      RETURN_IF_ERROR(params.status());
+      pushed.Update(params.status());
     }
     if (on_gpu) WorkAhead(batch.index() + workers, batch.index() + 2 * workers);
+    // Also after a failed push, or it would count for the first batch after a rollback.
     const double loss = ner.TakeLoss();
+    RETURN_IF_ERROR(pushed);
     RETURN_IF_ERROR(layers.status());
     return loss;
   }
 
   absl::StatusOr<BatchResult> Compute(Batch& batch) {
+    FollowRestart();
     const double began_at = ProcessSeconds();
-    const double busy_before = Advises() ? layers.gpu()->busy_seconds() : 0;
-    if (summary_.first_batch_seconds == 0) summary_.first_batch_seconds = began_at;
-    Warn(std::exchange(library_warning, {}));
-    if (table_) table_->ShowProgress(batch.index());
+    const double busy_before = advice_ ? layers.gpu()->busy_seconds() : 0;
+    if (state_.first_batch_at == 0) state_.first_batch_at = record.Seconds();
+    if (table) table->ShowProgress(batch.index());
     batches_.ReleaseBefore(batch.index());
     ASSIGN_OR_RETURN(const LaidOutBatch* laid_out, batches_.At(batch.index()));
     ASSIGN_OR_RETURN(const double loss, ForwardAndBackward(*laid_out, batch));
 
     const double wait = began_at - std::exchange(idle_since_, ProcessSeconds());
-    if (Advises()) {
-      Warn(advice_.AfterBatch({.words = laid_out->words,
-                               .wait = wait,
-                               .compute = idle_since_ - began_at,
-                               .busy = layers.gpu()->busy_seconds() - busy_before}));
+    if (advice_) {
+      Advise(advice_->AfterBatch({.words = laid_out->words,
+                                  .wait = wait,
+                                  .compute = idle_since_ - began_at,
+                                  .busy = layers.gpu()->busy_seconds() - busy_before}));
     }
     if (options.verbosity >= 2) {
-      if (table_) table_->EraseBar();
+      if (table) table->EraseBar();
       PrintLine(absl::StrFormat("batch %d: version %d, %d documents, %d words, loss %.3f",
                                 batch.index(), batch.version(), laid_out->docs, laid_out->words,
                                 loss));
@@ -164,36 +189,42 @@ class TrainingLoop : private TrainingParts {
     return by_label;
   }
 
+  // A rollback fails a collective call. The state then goes back, and the pause is held again.
   absl::Status OnPause(Pause& pause) {
-    const double paused_at = ProcessSeconds();
+    FollowRestart();
+    const double paused_at = record.Seconds();
     const JobStats& stats = pause.stats();
     RETURN_IF_ERROR(CheckFinite(pause, model));
     ASSIGN_OR_RETURN(const PlannedBatch* latest, plan.At(stats.batches - 1));
-    Evaluation evaluation{
-        .epoch = latest->epoch,
-        .batches = stats.batches,
-        .words = latest->words_so_far,
-        .loss = stats.loss - loss_so_far_,
-        .words_per_second = (latest->words_so_far - summary_.words) / (paused_at - resumed_at_),
-        .gradients = stats};
+    const double trained_for = paused_at - state_.resumed_at;
+    Evaluation evaluation{.epoch = latest->epoch,
+                          .batches = stats.batches,
+                          .words = latest->words_so_far,
+                          .loss = stats.loss - state_.loss,
+                          .words_per_second = (latest->words_so_far - state_.words) / trained_for,
+                          .gradients = stats};
+    // The sum of the scores is the collective call that a claim needs.
+    if (OutputFolder* output = Writer()) RETURN_IF_ERROR(output->Claim(state_.batches));
     ASSIGN_OR_RETURN(evaluation.by_label, ScoreDev(pause));
     evaluation.score = WeightedScore(Total(evaluation.by_label), training_.score_weights);
-    evaluation.best = best_.Record(evaluation.score, stats.batches);
-    evaluation.seconds = ProcessSeconds();
-
-    loss_so_far_ = stats.loss;
-    summary_.words = evaluation.words;
-    summary_.evaluations += 1;
-    summary_.train_seconds += paused_at - resumed_at_;
-    summary_.stopped_by = StopReason(pause);
-    if (!summary_.stopped_by.empty()) {
-      pause.Stop();
-      RETURN_IF_ERROR(GatherWorkers());
-    }
+    evaluation.best = state_.best.Record(evaluation.score, stats.batches);
+    evaluation.seconds = record.Seconds();
     RETURN_IF_ERROR(Publish(evaluation, pause));
-    resumed_at_ = ProcessSeconds();
-    summary_.evaluation_seconds += resumed_at_ - paused_at;
-    idle_since_ += resumed_at_ - paused_at;
+
+    state_.evaluations += 1;
+    state_.batches = stats.batches;
+    state_.words = evaluation.words;
+    state_.loss = stats.loss;
+    state_.train_seconds += trained_for;
+    state_.resumed_at = record.Seconds();
+    state_.evaluation_seconds += state_.resumed_at - paused_at;
+    idle_since_ += state_.resumed_at - paused_at;
+
+    std::string stopped_by = StopReason(pause);
+    if (stopped_by.empty()) return absl::OkStatus();
+    // Within the pause, so that a loss of the writer is still recovered.
+    ASSIGN_OR_RETURN(summary_, Summarize(*this, pause, std::move(stopped_by)));
+    pause.Stop();
     return absl::OkStatus();
   }
 
@@ -202,34 +233,15 @@ class TrainingLoop : private TrainingParts {
     const int64_t batches = pause.stats().batches;
     if (batches == training_.max_steps) return "max_steps";
     if (pause.last() || plan.PastLastEpoch(batches)) return "max_epochs";
-    return best_.OutOfPatience(training_.patience, batches) ? "patience" : "";
-  }
-
-  absl::Status GatherWorkers() {
-    enum Figure { kBatches, kPayloadBytes, kPeakMegabytes, kFigures };
-    // Each worker fills in its own row.
-    std::vector<double> figures(kFigures * worker.workers().size());
-    const TensorView<double> by_rank(figures.data(), std::ssize(worker.workers()), kFigures);
-    const std::span<double> own = by_rank.row(worker.rank());
-    own[kBatches] = worker.worker_stats().batches;
-    own[kPayloadBytes] = worker.worker_stats().payload_bytes_sent;
-    own[kPeakMegabytes] = PeakResidentMegabytes();
-    RETURN_IF_ERROR(worker.Sum(figures));
-    for (const WorkerInfo& info : worker.workers()) {
-      const std::span<double> row = by_rank.row(info.rank);
-      summary_.workers.push_back({.info = info,
-                                  .batches = static_cast<int64_t>(row[kBatches]),
-                                  .payload_bytes_sent = static_cast<int64_t>(row[kPayloadBytes]),
-                                  .peak_rss_mb = row[kPeakMegabytes]});
-    }
-    return absl::OkStatus();
+    return state_.best.OutOfPatience(training_.patience, batches) ? "patience" : "";
   }
 
   absl::Status Publish(const Evaluation& evaluation, Pause& pause) {
-    if (table_) {
-      table_->AddRow(evaluation);
+    if (table) {
+      table->AddRow(evaluation);
       if (options.verbosity >= 1) PrintLabelScores(evaluation.by_label, data.labels);
     }
+    OutputFolder* output = Writer();
     if (output == nullptr) return absl::OkStatus();
     HostPauseParams params(pause);
     return output->Save({.layout = config.layout,
@@ -242,55 +254,23 @@ class TrainingLoop : private TrainingParts {
   }
 
   absl::Status Diverged(const absl::Status& cause) const {
-    if (!best_.exists() || options.output.empty()) {
+    if (!state_.best.exists() || options.output.empty()) {
       return absl::OutOfRangeError(absl::StrCat("training diverged: ", cause.message()));
     }
     return absl::OutOfRangeError(
         absl::StrCat("training diverged: ", cause.message(), "\n", options.output,
-                     "/model-best keeps the model from batch ", best_.batches()));
-  }
-
-  absl::Status Report() {
-    const JobStats stats = worker.job_stats();
-    summary_.best_score = best_.score();
-    summary_.best_batches = best_.batches();
-    summary_.batches = stats.batches;
-    summary_.batches_per_update = worker.batches_per_update();
-    summary_.precision = NameOf(options.compute.precision);
-    summary_.micro_batch = pass_sizes.limit;
-    summary_.exchange = options.exchange;
-    summary_.gradients = stats;
-    summary_.params_sha256 = worker.ParamsSha256();
-    summary_.workers[0].peak_rss_mb = PeakResidentMegabytes();  // With the last save.
-    summary_.seconds = ProcessSeconds();
-    if (output != nullptr) RETURN_IF_ERROR(output->WriteSummary(ToJson(summary_)));
-
-    if (stats.gradients_nonfinite > 0) {
-      PrintWarning(absl::StrCat(FormatCount(stats.gradients_nonfinite, "batch was", "batches were"),
-                                " skipped as not finite"));
-    }
-    PrintLine(absl::StrFormat("\nStopped by %s after %s. The best score was %.2f, at batch %s.",
-                              summary_.stopped_by, FormatTime(summary_.seconds),
-                              100 * best_.score(), FormatCount(best_.batches())));
-    if (options.exchange.mode == Mode::kAsync) {
-      PrintLine(absl::StrFormat("%s of the gradients were used, and %s dropped as too stale.",
-                                FormatShare(stats.gradients_used, stats.batches),
-                                FormatCount(stats.gradients_dropped, "was", "were")));
-    }
-    if (output != nullptr) PrintLine(absl::StrCat("Saved in ", options.output, "/model-best"));
-    return absl::OkStatus();
+                     "/model-best keeps the model from batch ", state_.best.batches));
   }
 
   const TrainingConfig& training_;
+  JobState& state_;
   LaidOutBatches batches_;
-  GpuAdvice advice_;
-  const std::vector<PredictionBatch> dev_share_;
-  std::optional<ProgressTable> table_;
-  BestScore best_;
+  int64_t restarts_followed_ = -1;
+  std::vector<PredictionBatch> dev_share_;
+  // Only for rank 0 on a GPU.
+  std::optional<GpuAdvice> advice_;
+  bool advised_ = false;
   Summary summary_;
-  double loss_so_far_ = 0;
-  // When the last pause ended.
-  double resumed_at_ = 0;
   // When the last batch ended, put off by the pauses since.
   double idle_since_ = 0;
 };

@@ -1,15 +1,16 @@
 #pragma once
 
-#include <string>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "components/ner_model.h"
 #include "config/config.h"
 #include "peertrain/worker.h"
 #include "training/batch_plan.h"
+#include "training/job_record.h"
 #include "training/layers_device.h"
 #include "training/micro_batches.h"
-#include "training/output_folder.h"
+#include "training/progress_table.h"
 #include "training/train.h"
 #include "training/training_data.h"
 
@@ -26,10 +27,9 @@ struct TrainingParts {
   const LayersDevice& layers;
   NerModel& ner;
   Worker& worker;
-  // Null on a worker that saves nothing.
-  OutputFolder* output;
-  // What JobOptions::warn has been told, and the loop has yet to print.
-  std::string& library_warning;
+  JobRecord& record;
+  // Set while this worker is rank 0. Whoever prints must erase its bar first.
+  std::optional<ProgressTable>& table;
 };
 
 // Computes this worker's batches and its share of each evaluation, until the job ends.

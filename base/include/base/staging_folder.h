@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <random>
 #include <string>
@@ -31,6 +32,9 @@ inline void SyncFolder(const std::filesystem::path& folder) {
 // writer has taken it away, the file system refuses every change, wherever the writer was frozen.
 class StagingFolder {
  public:
+  // Is shown what was taken away, before it is deleted.
+  using Salvage = std::function<void(const std::filesystem::path&)>;
+
   // Disturbs nobody yet. The error is the cause alone.
   static absl::StatusOr<std::unique_ptr<StagingFolder>> Create(
       const std::filesystem::path& folder) {
@@ -60,20 +64,21 @@ class StagingFolder {
   }
 
   // Takes away those that were there at Create, with whatever a kill has left in them.
-  absl::Status FenceOffEarlierWriters() {
+  absl::Status FenceOffEarlierWriters(const Salvage& salvage = nullptr) {
     for (const std::filesystem::path& other : std::exchange(earlier_, {})) {
-      RETURN_IF_ERROR(Delete(other));
+      RETURN_IF_ERROR(Delete(other, salvage));
     }
     return absl::OkStatus();
   }
 
   // Deletes a file or folder, if it is there, in one step.
-  absl::Status Delete(const std::filesystem::path& path) {
+  absl::Status Delete(const std::filesystem::path& path, const Salvage& salvage = nullptr) {
     const std::filesystem::path trash = path_ / absl::StrCat("deleted-", ++deleted_);
     if (std::rename(path.c_str(), trash.c_str()) != 0) {
       if (errno != ENOENT) return LastError();
       if (fenced_off()) return absl::AbortedError("another worker writes the folder now");
     }
+    if (salvage) salvage(trash);
     std::error_code ignored;
     std::filesystem::remove_all(trash, ignored);
     return absl::OkStatus();

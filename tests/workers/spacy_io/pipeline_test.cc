@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "base/staging_folder.h"
 #include "io/files.h"
 #include "io/msgpack.h"
 #include "spacy_io/model_nodes.h"
@@ -68,6 +69,14 @@ void CheckHolds(const std::string& dir, const Pipeline& expected) {
   }
 }
 
+// As the folder's next writer.
+absl::Status Save(const std::string& dir, const Pipeline& pipeline) {
+  const std::filesystem::path parent = std::filesystem::path(dir + "/..").lexically_normal();
+  ASSIGN_OR_RETURN(const auto staging, StagingFolder::Create(parent));
+  RETURN_IF_ERROR(staging->FenceOffEarlierWriters());
+  return WritePipeline(dir, pipeline, *staging);
+}
+
 // Saves in a child process whose files cannot grow beyond `bytes`. Returns its wait status.
 int SaveWithLimit(const std::string& dir, const Pipeline& pipeline, rlim_t bytes,
                   void (*at_limit)(int)) {
@@ -76,7 +85,7 @@ int SaveWithLimit(const std::string& dir, const Pipeline& pipeline, rlim_t bytes
     const rlimit limit = {bytes, bytes};
     setrlimit(RLIMIT_FSIZE, &limit);
     std::signal(SIGXFSZ, at_limit);
-    _exit(WritePipeline(dir, pipeline).ok() ? 0 : 1);
+    _exit(Save(dir, pipeline).ok() ? 0 : 1);
   }
   int status = 0;
   REQUIRE(waitpid(child, &status, 0) == child);
@@ -112,12 +121,12 @@ TEST_CASE("A saved pipeline") {
   const test::ScratchDir scratch;
   const std::string dir = scratch / "model";
   Pipeline pipeline = MakePipeline(0);
-  REQUIRE_OK(WritePipeline(dir, pipeline));
+  REQUIRE_OK(Save(dir, pipeline));
 
   SECTION("reads back the same, and is replaced without leftovers") {
     CheckHolds(dir, pipeline);
     scratch.Write("model/stale", "");
-    REQUIRE_OK(WritePipeline(dir + "/", MakePipeline(1)));
+    REQUIRE_OK(Save(dir + "/", MakePipeline(1)));
     CheckHolds(dir, MakePipeline(1));
     CHECK_FALSE(std::filesystem::exists(dir + "/stale"));
     CHECK(scratch.List() == std::set<std::string>{"model"});
@@ -132,7 +141,7 @@ TEST_CASE("A saved pipeline") {
     const int status = SaveWithLimit(dir, MakePipeline(1), 10'000, [](int) { raise(SIGKILL); });
     CHECK((WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL));
     CheckHolds(dir, pipeline);
-    REQUIRE_OK(WritePipeline(dir, pipeline));
+    REQUIRE_OK(Save(dir, pipeline));
     CHECK(scratch.List() == std::set<std::string>{"model"});
   }
   SECTION("is refused under a config of other sizes") {

@@ -128,6 +128,28 @@ TEST_CASE("A plan depends on the seed, and not on which batches a worker asks fo
   CHECK(DocsOf(Unroll(lengths, options)) != all);
 }
 
+TEST_CASE("A plan goes back without planning the job again from its start") {
+  const std::vector<int32_t> lengths = Lengths(9001);
+  int64_t earliest_cut = 0;
+  PlanOptions options{.batcher = Sized(0), .max_steps = 6000, .batches_per_update = 7};
+  options.batcher.kind = BatcherConfig::Kind::kSequence;
+  options.batcher.size = [&](int64_t step) {
+    earliest_cut = std::min(earliest_cut, step);
+    return 20 + step % 9;
+  };
+  const std::vector<PlannedBatch> all = Unroll(lengths, options);
+  BatchPlan plan = Unwrap(BatchPlan::Create(lengths, options));
+  for (int index = 5999; index > 0; index -= 333) {
+    earliest_cut = index;
+    plan.ReleaseBefore(index);
+    const PlannedBatch* batch = Unwrap(plan.At(index));
+    CHECK(batch->docs == all[index].docs);
+    CHECK(batch->words_so_far == all[index].words_so_far);
+    CHECK(batch->epoch == all[index].epoch);
+    CHECK((index == 5999 || index - earliest_cut < 2000));
+  }
+}
+
 TEST_CASE("A job ends at the nearer of max_steps and max_epochs") {
   const std::vector<int32_t> lengths(10, 5);
   const auto length = [&](int64_t steps, int64_t epochs) {
@@ -171,7 +193,7 @@ TEST_CASE("A tie gives a new best model but no new patience") {
   CHECK_FALSE(best.Record(0.4, 300));
   CHECK_FALSE(best.OutOfPatience(200, 300));
   CHECK(best.Record(0.5, 400));
-  CHECK(best.batches() == 400);
+  CHECK(best.batches == 400);
   CHECK(best.OutOfPatience(200, 400));
   CHECK_FALSE(best.OutOfPatience(0, 400));
 }

@@ -1,0 +1,49 @@
+#include "training/inheritance.h"
+
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "base/status.h"
+
+namespace peertrain::trainer {
+namespace {
+
+constexpr char kPrecisionFact[] = "--precision";
+constexpr char kMicroBatchFact[] = "--micro-batch";
+
+}  // namespace
+
+absl::Status TakeOn(const Heritage& heritage, TrainOptions& options) {
+  const auto fact = [&](const char* name) {
+    const auto found = heritage.facts.find(name);
+    return found == heritage.facts.end() ? std::string() : found->second;
+  };
+  const auto* precision =
+      std::ranges::find(kPrecisions, fact(kPrecisionFact),
+                        [](Precision known) -> std::string { return NameOf(known); });
+  int micro_batch = 0;
+  if (precision == std::end(kPrecisions) ||
+      !absl::SimpleAtoi(fact(kMicroBatchFact), &micro_batch) || micro_batch < 0) {
+    return BadInput("the job was not started by this `peertrain train`: use the program that did");
+  }
+  if (options.placement.threads_by_default) options.placement.threads = heritage.threads;
+  if (!options.precision_given) options.compute.precision = *precision;
+  if (options.micro_batch == 0) options.micro_batch = micro_batch;
+  return absl::OkStatus();
+}
+
+int Quorum(const TrainOptions& options, const std::optional<Heritage>& heritage) {
+  const ModeOptions& exchange = options.exchange;
+  if (exchange.batches_per_update) return *exchange.batches_per_update;
+  if (!heritage) return options.placement.workers;
+  return exchange.mode == Mode::kLocal ? heritage->workers : heritage->batches_per_update;
+}
+
+void SetArithmeticFacts(const TrainOptions& options, Model& model, Recovery& recovery) {
+  model.SetFact(kPrecisionFact, NameOf(options.compute.precision));
+  model.SetFact(kMicroBatchFact, absl::StrCat(options.micro_batch));
+  recovery.inexact_facts = {kPrecisionFact, kMicroBatchFact};
+}
+
+}  // namespace peertrain::trainer

@@ -1,0 +1,88 @@
+#include "training/job_summary.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+#include "training/console.h"
+#include "training/process.h"
+
+namespace peertrain::trainer {
+namespace {
+
+absl::Status GatherWorkers(Worker& worker, Summary& summary) {
+  enum Figure { kBatches, kPayloadBytes, kPeakMegabytes, kRollbacks, kFigures };
+  // Each worker fills in its own row.
+  std::vector<double> figures(kFigures * worker.workers().size());
+  const TensorView<double> by_rank(figures.data(), std::ssize(worker.workers()), kFigures);
+  const std::span<double> own = by_rank.row(worker.rank());
+  own[kBatches] = worker.worker_stats().batches;
+  own[kPayloadBytes] = worker.worker_stats().payload_bytes_sent;
+  own[kPeakMegabytes] = PeakResidentMegabytes();
+  own[kRollbacks] = summary.rollbacks;
+  RETURN_IF_ERROR(worker.Sum(figures));
+  for (const WorkerInfo& info : worker.workers()) {
+    const std::span<double> row = by_rank.row(info.rank);
+    summary.workers.push_back({.info = info,
+                               .batches = static_cast<int64_t>(row[kBatches]),
+                               .payload_bytes_sent = static_cast<int64_t>(row[kPayloadBytes]),
+                               .peak_rss_mb = row[kPeakMegabytes]});
+    // A late worker knows only of those before the snapshot that it came to.
+    summary.rollbacks = std::max(summary.rollbacks, static_cast<int64_t>(row[kRollbacks]));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Summary> Summarize(const TrainingParts& parts, Pause& pause,
+                                  std::string stopped_by) {
+  const JobState& state = parts.record.state();
+  Summary summary{.stopped_by = std::move(stopped_by),
+                  .best_score = state.best.score,
+                  .best_batches = state.best.batches,
+                  .batches = state.batches,
+                  .batches_per_update = parts.worker.batches_per_update(),
+                  .exchange = parts.options.exchange,
+                  .precision = NameOf(parts.options.compute.precision),
+                  .micro_batch = parts.pass_sizes.limit,
+                  .words = state.words,
+                  .gradients = pause.stats(),
+                  .evaluations = state.evaluations,
+                  .rollbacks = state.rollbacks,
+                  .first_batch_seconds = state.first_batch_at,
+                  .train_seconds = state.train_seconds,
+                  .evaluation_seconds = state.evaluation_seconds};
+  RETURN_IF_ERROR(GatherWorkers(parts.worker, summary));
+  if (parts.worker.rank() != 0) return summary;
+
+  OutputFolder* output = parts.record.output();
+  if (output != nullptr) {
+    ASSIGN_OR_RETURN(summary.params_sha256, pause.ParamsSha256());
+    RETURN_IF_ERROR(output->FinishSaving());
+  }
+  summary.workers[0].peak_rss_mb = PeakResidentMegabytes();  // With the last save.
+  summary.seconds = parts.record.Seconds();
+  if (output != nullptr) RETURN_IF_ERROR(output->WriteSummary(ToJson(summary)));
+  return summary;
+}
+
+void PrintSummary(const Summary& summary, const std::string& output) {
+  const JobStats& stats = summary.gradients;
+  if (stats.gradients_nonfinite > 0) {
+    PrintWarning(absl::StrCat(FormatCount(stats.gradients_nonfinite, "batch was", "batches were"),
+                              " skipped as not finite"));
+  }
+  PrintLine(absl::StrFormat("\nStopped by %s after %s. The best score was %.2f, at batch %s.",
+                            summary.stopped_by, FormatTime(summary.seconds),
+                            100 * summary.best_score, FormatCount(summary.best_batches)));
+  if (summary.exchange.mode == Mode::kAsync) {
+    PrintLine(absl::StrFormat("%s of the gradients were used, and %s dropped as too stale.",
+                              FormatShare(stats.gradients_used, stats.batches),
+                              FormatCount(stats.gradients_dropped, "was", "were")));
+  }
+  if (!output.empty()) PrintLine(absl::StrCat("Saved in ", output, "/model-best"));
+}
+
+}  // namespace peertrain::trainer

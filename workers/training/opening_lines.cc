@@ -1,0 +1,110 @@
+#include "training/opening_lines.h"
+
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "training/console.h"
+
+namespace peertrain::trainer {
+namespace {
+
+void PrintWorkers(const Worker& worker) {
+  for (const WorkerInfo& info : worker.workers()) {
+    const std::string threads =
+        worker.device().is_gpu() ? "" : FormatCount(info.threads, "thread", "threads") + ", ";
+    PrintLine(absl::StrFormat("Worker %-3d %s on %s, %sshard of %s", info.rank, info.device,
+                              info.host, threads, FormatBytes(info.shard_bytes)));
+  }
+}
+
+void PrintDevice(const WorkerDevice& device, const TrainOptions& options, const PassSizes& sizes,
+                 int64_t reserved_bytes) {
+  if (!device.is_gpu()) {
+    PrintLine("GPU        not used: " + device.why_cpu());
+    if (!options.compute.graphs) PrintWarning("--no-graphs has no effect on the CPU");
+    return;
+  }
+  PrintLine(absl::StrFormat("GPU        %s, graphs %s, %s reserved for micro-batches of %s words",
+                            NameOf(options.compute.precision),
+                            options.compute.graphs ? "on" : "off", FormatBytes(reserved_bytes),
+                            FormatCount(sizes.largest)));
+  if (!device.warning().empty()) PrintWarning(device.warning());
+}
+
+void PrintModel(int64_t count) {
+  PrintLine(absl::StrCat("Model      ", FormatCount(count), " parameters, ",
+                         FormatBytes(count * sizeof(float))));
+}
+
+void PrintUpdates(const Worker& worker, const ModeOptions& exchange, const BatchPlan& plan,
+                  double rate_scale) {
+  PrintLine("Mode       " + exchange.Describe());
+  const int quorum = worker.batches_per_update();
+  const int workers = std::ssize(worker.workers());
+  std::string line = "Updates    " + FormatCount(quorum, "batch each", "batches each");
+  if (rate_scale != 1) {
+    absl::StrAppendFormat(&line, "; Adam's rate is multiplied by %.3g (--no-scale-lr keeps it)",
+                          rate_scale);
+  }
+  PrintLine(line);
+  const bool in_lockstep =
+      exchange.mode != Mode::kAsync && exchange.StalenessInUse().value_or(0) == 0;
+  if (in_lockstep && quorum % workers != 0) {
+    PrintWarning(absl::StrFormat(
+        "--batches-per-update %d leaves %d of %d workers idle in an update's last round: a "
+        "multiple of %d keeps all busy",
+        quorum, workers - quorum % workers, workers, workers));
+  }
+  if (quorum > 1 && plan.batches() && *plan.batches() <= quorum) {
+    const char* flag = exchange.mode == Mode::kLocal ? "--local-steps" : "--batches-per-update";
+    PrintWarning(absl::StrCat("the whole job is one update of ",
+                              FormatCount(*plan.batches(), "batch", "batches"), ": lower ", flag,
+                              ", or train for longer"));
+  }
+  if (plan.discarded_docs() > 0) {
+    PrintWarning(absl::StrCat("training.batcher.discard_oversize leaves ",
+                              FormatCount(plan.discarded_docs(), "document", "documents"),
+                              " out of the first epoch"));
+  }
+}
+
+void PrintRecovery(const TrainOptions& options, const JobRecord& record, bool inherited) {
+  const std::string& address = options.placement.coordinator;
+  if (!address.empty()) {
+    PrintLine(absl::StrCat("Address    ", address, "; to add workers: peertrain-launch --join ",
+                           address, " --workers N, with the same config and flags"));
+  } else if (options.recovery.snapshot_seconds || !options.recovery.snapshots) {
+    PrintWarning("--snapshot-every and --no-snapshots have no effect on a worker without peers");
+  }
+  if (options.recovery.start != Start::kResume) return;
+  PrintLine(inherited ? "Resumed    from batch " + FormatCount(record.restarted_at())
+                      : absl::StrCat("Resumed    from the beginning: ", options.output,
+                                     " has no checkpoint"));
+}
+
+void PrintSettings(const Config& config, const TrainOptions& options) {
+  for (const std::string& warning : config.warnings) PrintWarning(warning);
+  if (const char* text = std::getenv("SPACY_CONFIG_OVERRIDES"); text != nullptr && *text != '\0') {
+    PrintWarning("SPACY_CONFIG_OVERRIDES is not read: give its overrides on the command line");
+  }
+  if (options.output.empty()) PrintWarning("nothing will be saved: give --output DIR to keep it");
+  if (options.verbosity == 0) return;
+  for (const auto& [path, value] : config.values) {
+    PrintLine(absl::StrCat("Setting    ", path, " = ", value));
+  }
+}
+
+}  // namespace
+
+void PrintOpeningLines(const TrainingParts& parts, const Setup& setup) {
+  PrintWorkers(parts.worker);
+  PrintDevice(parts.worker.device(), parts.options, parts.pass_sizes, setup.reserved_gpu_bytes);
+  PrintModel(setup.parameters);
+  PrintData(parts.data, parts.config.training);
+  PrintUpdates(parts.worker, parts.options.exchange, parts.plan, setup.rate_scale);
+  PrintRecovery(parts.options, parts.record, setup.inherited);
+  PrintSettings(parts.config, parts.options);
+}
+
+}  // namespace peertrain::trainer

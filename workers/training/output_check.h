@@ -1,0 +1,22 @@
+// The names in the folder given by --output, and whether a job may start there.
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "peertrain/recovery.h"
+
+namespace peertrain::trainer {
+
+inline constexpr char kBestModel[] = "model-best";
+inline constexpr char kLastModel[] = "model-last";
+inline constexpr char kMetricsFile[] = "metrics.jsonl";
+inline constexpr char kSummaryFile[] = "summary.json";
+
+std::string CheckpointFolder(const std::string& output);
+
+// Refuses a folder that cannot be written, or whose results `start` would destroy unasked. Changes
+// nothing.
+absl::Status CheckOutput(const std::string& output, Start start);
+
+}  // namespace peertrain::trainer
