@@ -3,18 +3,22 @@ peertrain_library(peertrain_coordinator FOLDERS coordinator
   PRIVATE peertrain_transport peertrain_proto Threads::Threads)
 target_include_directories(peertrain_coordinator PUBLIC .)
 
+peertrain_library(peertrain_flags FOLDERS flags
+  PUBLIC peertrain_coordinator peertrain_core
+  PRIVATE peertrain_transport)
+
 peertrain_library(peertrain_launch FOLDERS launch
-  PUBLIC peertrain_coordinator
-  PRIVATE peertrain CLI11::CLI11 Threads::Threads)
+  PUBLIC peertrain_flags
+  PRIVATE peertrain peertrain_transport CLI11::CLI11 Threads::Threads)
 
 add_executable(peertrain-launch launch_main.cc)
 target_link_libraries(peertrain-launch PRIVATE peertrain_launch)
 add_executable(peertrain-server server_main.cc)
-target_link_libraries(peertrain-server PRIVATE peertrain_coordinator CLI11::CLI11)
+target_link_libraries(peertrain-server PRIVATE peertrain_flags CLI11::CLI11)
 add_executable(peertrain::launch ALIAS peertrain-launch)
 set_target_properties(peertrain-launch PROPERTIES EXPORT_NAME launch)
 
 # CLI11 takes long to optimize, and runs once.
-set_source_files_properties(launch/plan.cc server_main.cc PROPERTIES
+set_source_files_properties(launch/arguments.cc server_main.cc PROPERTIES
   COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS PEERTRAIN_VERSION="${PROJECT_VERSION}")

@@ -1,50 +1,120 @@
 // peertrain-server: the coordinator alone, for workers that something else starts.
 
-#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstring>
 #include <iostream>
 
 #include "absl/strings/escaping.h"
 #include "base/status.h"
 #include "coordinator/coordinator_server.h"
+#include "flags/declare.h"
+#include "peertrain/placement.h"
 
 namespace peertrain::server {
 namespace {
 
-absl::Status Run(int argc, char** argv) {
-  CLI::App app("Coordinates one peertrain job on this host, and exits with its outcome.",
-               "peertrain-server");
+using Clock = std::chrono::steady_clock;
+
+// Unset after --help or --version.
+absl::StatusOr<std::optional<CoordinatorServer::Options>> Parse(int argc, char** argv) {
+  CLI::App app("Coordinates one peertrain job, and exits with its outcome.", "peertrain-server");
   app.footer(
       "Prints its address. Start each worker with PEERTRAIN_COORDINATOR set to that,\n"
-      "PEERTRAIN_WORKERS to N, and PEERTRAIN_RANK to its own number from 0 to N - 1.");
+      "PEERTRAIN_WORKERS to N, and PEERTRAIN_RANK to its own number from 0 to N - 1.\n"
+      "SIGINT or SIGTERM stops the job after a checkpoint. A server that is started again\n"
+      "on the port of one that was killed takes its job over.");
   app.set_version_flag("--version", "peertrain-server " PEERTRAIN_VERSION, "Print the version");
-  int workers = 0;
-  int port = 0;
-  app.add_option("-w,--workers,--n-workers", workers, "How many workers the job has")
-      ->type_name("N")
+  std::optional<std::string> workers, port;
+  JobFlags flags;
+  Declare(app, "-w,--workers,--n-workers", "N", workers, "How many workers start the job")
       ->required();
-  app.add_option("--port", port, "The loopback port to listen on; by default any free one")
-      ->type_name("P");
+  Declare(app, "--port", "P", port, "The port to listen on; by default any free one");
+  DeclareJobFlags(app, flags);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& answer) {
     app.exit(answer);
-    return absl::OkStatus();
+    return std::nullopt;
   } catch (const CLI::Error& error) {
     return BadInput(absl::Utf8SafeCEscape(error.what()), "; see peertrain-server --help");
   }
 
-  ASSIGN_OR_RETURN(
-      const auto server,
-      CoordinatorServer::Start({.workers = workers, .address = absl::StrCat("127.0.0.1:", port)}));
+  if (port) {
+    const std::string host = flags.listen.value_or("127.0.0.1");
+    if (host.find(':') != std::string::npos) {
+      return BadInput("--listen and --port both name a port: give one");
+    }
+    flags.listen = absl::StrCat(host, ":", *port);
+  }
+  ASSIGN_OR_RETURN(const int count, ReadCount("--workers", workers.value_or(""), 1, kMaxWorkers));
+  ASSIGN_OR_RETURN(const JobSettings settings, ReadJobFlags(flags, count));
+  return CoordinatorServer::Options{.workers = count,
+                                    .min_workers = settings.min_workers,
+                                    .address = settings.listen,
+                                    .credentials = settings.credentials,
+                                    .insecure = settings.insecure,
+                                    .heartbeat = settings.heartbeat.value_or(kDefaultHeartbeat)};
+}
+
+sigset_t BlockSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals, signal);
+  struct sigaction hangup {};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // Ignored under nohup.
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+void Say(absl::string_view line) { std::cerr << absl::StrCat(line, "\n"); }
+
+absl::StatusOr<int> Serve(CoordinatorServer& server, const sigset_t& signals) {
+  const auto goes_on = [&] {
+    const JobState state = server.standing().state;
+    return state == JobState::kFounding || state == JobState::kRunning;
+  };
+  constexpr timespec kTick{.tv_nsec = 50'000'000};
+  int stopped_by = 0;
+  Clock::time_point deadline = Clock::time_point::max();
+  while (goes_on()) {
+    const int signal = sigtimedwait(&signals, nullptr, &kTick);
+    if (signal > 0 && stopped_by == 0) {
+      stopped_by = signal;
+      deadline = Clock::now() + kLongestSave;
+      server.Stop();
+      if (goes_on()) Say(kSavingNote);
+    } else if (CutsSaveShort(signal) || Clock::now() > deadline) {
+      Say(absl::StrCat("stopped without a new checkpoint: ", strsignal(stopped_by)));
+      return 128 + stopped_by;
+    }
+  }
+  const absl::Status outcome = server.Wait();
+  if (server.standing().state != JobState::kStopped) {
+    RETURN_IF_ERROR(outcome);
+    return 0;
+  }
+  Say(outcome.message());
+  return 128 + (stopped_by != 0 ? stopped_by : SIGTERM);
+}
+
+absl::StatusOr<int> Run(int argc, char** argv) {
+  ASSIGN_OR_RETURN(const auto options, Parse(argc, argv));
+  if (!options) return 0;
+  // Before gRPC starts its threads, which inherit the mask.
+  const sigset_t signals = BlockSignals();
+  ASSIGN_OR_RETURN(const auto server, CoordinatorServer::Start(*options));
+  if (options->insecure) Say(InsecureWarning(server->address()));
   std::cout << server->address() << "\n" << std::flush;
-  return server->Wait();
+  return Serve(*server, signals);
 }
 
 }  // namespace
 }  // namespace peertrain::server
 
 int main(int argc, char** argv) {
-  const absl::Status status = peertrain::server::Run(argc, argv);
-  if (!status.ok()) std::cerr << absl::StrCat("error: ", status.message(), "\n");
-  return peertrain::ExitStatus(status);
+  const absl::StatusOr<int> status = peertrain::server::Run(argc, argv);
+  if (status.ok()) return *status;
+  std::cerr << absl::StrCat("error: ", status.status().message(), "\n");
+  return peertrain::ExitStatus(status.status());
 }

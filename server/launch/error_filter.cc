@@ -47,6 +47,11 @@ void ErrorFilter::ReleaseHeldSince(Time time) {
   }
 }
 
+void ErrorFilter::StartAnew(int rank) {
+  Release(rank, /*with_errors=*/true);
+  held_[rank].has_error = false;
+}
+
 std::optional<ErrorFilter::Time> ErrorFilter::oldest() const {
   std::optional<Time> oldest;
   for (const Held& held : held_) {

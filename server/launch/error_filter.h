@@ -28,6 +28,9 @@ class ErrorFilter {
   // Shows all that has been held since `time` or longer.
   void ReleaseHeldSince(Time time);
 
+  // Shows what is held for this rank, and forgets that it has printed an error.
+  void StartAnew(int rank);
+
   // When the oldest line that is still held arrived.
   std::optional<Time> oldest() const;
   // Whether this rank has printed an error, shown or not.

@@ -69,11 +69,28 @@ absl::StatusOr<std::unique_ptr<Keeper>> Keeper::Fork(const Plan& plan) {
   return std::unique_ptr<Keeper>(new Keeper(pid, std::move(ours), std::move(reading)));
 }
 
-void Keeper::StartWorkers(const std::string& coordinator) {
-  send(socket_.get(), coordinator.data(), coordinator.size(), MSG_NOSIGNAL);
+void Keeper::Send(Order order, const std::string& text) {
+  const std::string message = static_cast<char>(order) + text;
+  send(socket_.get(), message.data(), message.size(), MSG_NOSIGNAL);
 }
 
-void Keeper::Signal(int signal) { send(socket_.get(), &signal, sizeof signal, MSG_NOSIGNAL); }
+void Keeper::StartWorkers(const WorkerSetup& setup) {
+  Send(Order::kTemporaryFile, setup.temporary_file);
+  for (const std::string& word : setup.command) Send(Order::kWord, word);
+  Send(Order::kFolder, setup.folder);
+  for (const auto& [name, value] : setup.variables) {
+    Send(Order::kVariable, absl::StrCat(name, "=", value));
+  }
+  Send(Order::kStartAll);
+}
+
+void Keeper::Replace(int rank) { Send(Order::kReplace, std::to_string(rank)); }
+
+void Keeper::StartNoMore() { Send(Order::kStartNoMore); }
+
+void Keeper::Kill(int rank) { Send(Order::kKill, std::to_string(rank)); }
+
+void Keeper::Signal(int signal) { Send(Order::kSignal, std::to_string(signal)); }
 
 void Keeper::KillAll() { shutdown(socket_.get(), SHUT_WR); }
 
@@ -82,7 +99,7 @@ std::optional<WorkerEnd> Keeper::Receive() {
   ssize_t size = 0;
   do {
     size = recv(socket_.get(), &end, sizeof end, 0);
-    // A keeper that ends with a signal of ours unread resets the socket, ahead of its last reports.
+    // A keeper that ends with an order of ours unread resets the socket, ahead of its last reports.
   } while (size < 0 && (errno == EINTR || errno == ECONNRESET));
   if (size == sizeof end) return end;
 

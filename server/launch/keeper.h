@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,18 @@ struct OutputPipes {
   Descriptor err;
 };
 
+// What every worker runs, and in which surroundings.
+struct WorkerSetup {
+  // The first word is looked up in PATH.
+  std::vector<std::string> command;
+  // Empty for the launcher's own.
+  std::string folder;
+  // On top of the launcher's. An empty value unsets the variable.
+  std::map<std::string, std::string> variables;
+  // A file that must not outlive the launcher, if any.
+  std::string temporary_file;
+};
+
 // How a worker's process ended, or why it never began.
 struct WorkerEnd {
   int rank = 0;
@@ -26,6 +39,20 @@ struct WorkerEnd {
   int wait_status = 0;
   // The errno of fork or exec, when either failed.
   int start_error = 0;
+};
+
+// The first byte of a message to the keeper. Text or a decimal number follows.
+enum class Order : char {
+  kWord,
+  kFolder,
+  // NAME=VALUE
+  kVariable,
+  kTemporaryFile,
+  kStartAll,
+  kReplace,
+  kStartNoMore,
+  kKill,
+  kSignal,
 };
 
 // The launcher's handle on a small process that is the parent of the workers and adopts their
@@ -38,10 +65,16 @@ class Keeper {
   // is now. Rank 0 gets stdin.
   static absl::StatusOr<std::unique_ptr<Keeper>> Fork(const Plan& plan);
 
-  // By rank. They do not block.
+  // By rank, for replacements too. They do not block.
   std::vector<OutputPipes> TakeOutputPipes() { return std::move(pipes_); }
 
-  void StartWorkers(const std::string& coordinator);
+  void StartWorkers(const WorkerSetup& setup);
+  // For a rank whose process has ended. Kills what that left in its process group.
+  void Replace(int rank);
+  // Lets the pipes close, and the keeper end with its last descendant.
+  void StartNoMore();
+  // SIGKILL for one worker's process group.
+  void Kill(int rank);
   // To each worker's process group, and to the orphans.
   void Signal(int signal);
   // Also reaches what has left its group.
@@ -55,6 +88,8 @@ class Keeper {
  private:
   Keeper(pid_t pid, Descriptor socket, std::vector<OutputPipes> pipes)
       : pid_(pid), socket_(std::move(socket)), pipes_(std::move(pipes)) {}
+
+  void Send(Order order, const std::string& text = "");
 
   pid_t pid_;
   Descriptor socket_;

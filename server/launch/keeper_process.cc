@@ -8,10 +8,12 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <map>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "launch/binding.h"
@@ -30,7 +32,8 @@ std::vector<pid_t> Children() {
 }
 
 // In the forked child. Returns the errno when the program cannot be run.
-int BecomeWorker(const Plan& plan, int rank, const OutputPipes& pipes, pid_t keeper) {
+int BecomeWorker(const Plan& plan, WorkerSetup& setup, int rank, const OutputPipes& pipes,
+                 pid_t keeper) {
   // A group of its own, so that a script's `kill 0` stays within one worker.
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -40,42 +43,76 @@ int BecomeWorker(const Plan& plan, int rank, const OutputPipes& pipes, pid_t kee
   dup2(pipes.err.get(), STDERR_FILENO);
   setenv("PEERTRAIN_RANK", std::to_string(rank).c_str(), /*replace=*/1);
   if (!plan.cores.empty()) BindTo(plan.cores[rank]);
+  if (!setup.folder.empty() && chdir(setup.folder.c_str()) != 0) return errno;
 
   std::signal(SIGPIPE, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
 
-  std::vector<std::string> command = plan.command;
   std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
+  words.reserve(setup.command.size() + 1);
+  for (std::string& word : setup.command) words.push_back(word.data());
   words.push_back(nullptr);
   execvp(words[0], words.data());
   return errno;
 }
 
+void SetVariable(const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  const std::string name = assignment.substr(0, equals), value = assignment.substr(equals + 1);
+  if (value.empty()) {
+    unsetenv(name.c_str());
+  } else {
+    setenv(name.c_str(), value.c_str(), /*replace=*/1);
+  }
+}
+
+// Empty once the launcher has gone, or wants everything killed.
+std::string ReceiveOrder(int socket) {
+  const ssize_t size = recv(socket, nullptr, 0, MSG_PEEK | MSG_TRUNC);
+  std::string message(std::max<ssize_t>(size, 0), '\0');
+  return size > 0 && recv(socket, message.data(), size, 0) == size ? message : "";
+}
+
 class Workers {
  public:
-  explicit Workers(int socket) : socket_(socket) {}
+  Workers(const Plan& plan, int socket, std::vector<OutputPipes> pipes)
+      : plan_(plan), socket_(socket), pipes_(std::move(pipes)), groups_(plan.workers) {}
 
-  bool Start(const Plan& plan, int rank, const OutputPipes& pipes) {
-    // A successful exec closes this pipe; a failed one writes its errno to it.
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) return FailToStart(rank, errno);
-    Descriptor reading(ends[0]), writing(ends[1]);
-    const pid_t keeper = getpid();
-    const pid_t pid = fork();
-    if (pid < 0) return FailToStart(rank, errno);
-    int error = 0;
-    if (pid == 0) {
-      error = BecomeWorker(plan, rank, pipes, keeper);
-      _exit(write(writing.get(), &error, sizeof error) == sizeof error ? 126 : 127);
+  void Obey(Order order, const std::string& text) {
+    switch (order) {
+      case Order::kWord:
+        return setup_.command.push_back(text);
+      case Order::kFolder:
+        setup_.folder = text;
+        return;
+      case Order::kVariable:
+        return SetVariable(text);
+      case Order::kTemporaryFile:
+        setup_.temporary_file = text;
+        return;
+      case Order::kStartAll:
+        for (int rank = 0; rank < plan_.workers && Start(rank);) ++rank;
+        if (plan_.join.empty()) SetVariable("PEERTRAIN_ARRIVAL=replacement");
+        return;
+      case Order::kReplace:
+        Kill(std::stoi(text));
+        Start(std::stoi(text));
+        return;
+      case Order::kStartNoMore:
+        return pipes_.clear();
+      case Order::kKill:
+        return Kill(std::stoi(text));
+      case Order::kSignal:
+        return Signal(std::stoi(text));
     }
-    writing.Close();
-    if (read(reading.get(), &error, sizeof error) == sizeof error) return FailToStart(rank, error);
-    ranks_[pid] = rank;
-    return true;
+  }
+
+  bool may_start() const { return !pipes_.empty(); }
+
+  void RemoveTemporaryFile() {
+    if (!setup_.temporary_file.empty()) unlink(std::exchange(setup_.temporary_file, {}).c_str());
   }
 
   void Signal(int signal) const {
@@ -98,6 +135,32 @@ class Workers {
   }
 
  private:
+  bool Start(int rank) {
+    // A successful exec closes this pipe; a failed one writes its errno to it.
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) return FailToStart(rank, errno);
+    Descriptor reading(ends[0]), writing(ends[1]);
+    const pid_t keeper = getpid();
+    const pid_t pid = fork();
+    if (pid < 0) return FailToStart(rank, errno);
+    int error = 0;
+    if (pid == 0) {
+      error = BecomeWorker(plan_, setup_, rank, pipes_[rank], keeper);
+      _exit(write(writing.get(), &error, sizeof error) == sizeof error ? 126 : 127);
+    }
+    writing.Close();
+    if (read(reading.get(), &error, sizeof error) == sizeof error) return FailToStart(rank, error);
+    ranks_[pid] = rank;
+    groups_[rank] = pid;
+    return true;
+  }
+
+  // Only while a child of ours is in the group is its number sure to be ours.
+  void Kill(int rank) const {
+    const auto is_in_it = [&](pid_t child) { return getpgid(child) == groups_[rank]; };
+    if (std::ranges::any_of(Children(), is_in_it)) kill(-groups_[rank], SIGKILL);
+  }
+
   bool FailToStart(int rank, int error) const {
     Report({.rank = rank, .start_error = error});
     return false;
@@ -105,8 +168,14 @@ class Workers {
 
   void Report(const WorkerEnd& end) const { send(socket_, &end, sizeof end, MSG_NOSIGNAL); }
 
+  const Plan& plan_;
   int socket_;
+  std::vector<OutputPipes> pipes_;
+  WorkerSetup setup_;
+  // Of the workers that have not ended.
   std::map<pid_t, int> ranks_;
+  // By rank, the process group of the latest.
+  std::vector<pid_t> groups_;
 };
 
 }  // namespace
@@ -135,17 +204,11 @@ void RunKeeper(const Plan& plan, Descriptor socket, std::vector<OutputPipes> pip
   // Under another name, it outlives a `killall -9 peertrain-launch`.
   prctl(PR_SET_NAME, "peertrain-keep");
 
-  char coordinator[256] = {};
-  if (!deaths.open() || recv(socket.get(), coordinator, sizeof coordinator - 1, 0) <= 0) return;
-  setenv("PEERTRAIN_COORDINATOR", coordinator, /*replace=*/1);
-  Workers workers(socket.get());
-  for (int rank = 0; rank < pipes.size(); ++rank) {
-    if (!workers.Start(plan, rank, pipes[rank])) break;
-  }
-  pipes.clear();
+  if (!deaths.open()) return;
 
+  Workers workers(plan, socket.get(), std::move(pipes));
   bool killing = false;
-  while (workers.Reap()) {
+  while (workers.Reap() || (workers.may_start() && !killing)) {
     pollfd events[] = {{.fd = deaths.get(), .events = POLLIN},
                        {.fd = killing ? -1 : socket.get(), .events = POLLIN}};
     // Each death may hand us new orphans, so the killing goes on until none is left.
@@ -154,13 +217,15 @@ void RunKeeper(const Plan& plan, Descriptor socket, std::vector<OutputPipes> pip
     signalfd_siginfo death{};
     if (events[0].revents != 0 && read(deaths.get(), &death, sizeof death) < 0) continue;
     if (events[1].revents == 0) continue;
-    int signal = 0;
-    if (recv(socket.get(), &signal, sizeof signal, 0) == sizeof signal) {
-      workers.Signal(signal);
+    if (const std::string order = ReceiveOrder(socket.get()); !order.empty()) {
+      workers.Obey(static_cast<Order>(order.front()), order.substr(1));
     } else {
       killing = true;
+      // At once: the next launcher on this port makes a file of the same name.
+      workers.RemoveTemporaryFile();
     }
   }
+  workers.RemoveTemporaryFile();
 }
 
 }  // namespace peertrain::server

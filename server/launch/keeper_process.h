@@ -8,9 +8,8 @@
 
 namespace peertrain::server {
 
-// The keeper's side of keeper.h. From `socket` it reads the coordinator's address and then signal
-// numbers, and to it it writes each WorkerEnd. `pipes` are the ends to write to. Returns when no
-// descendant is left.
+// The keeper's side of keeper.h. From `socket` it reads orders, and to it it writes each WorkerEnd.
+// `pipes` are the ends to write to. Returns when no descendant is left, and none is to start.
 void RunKeeper(const Plan& plan, Descriptor socket, std::vector<OutputPipes> pipes);
 
 // Every process that /proc lists.

@@ -3,17 +3,21 @@
 #include <fcntl.h>
 #include <sys/signalfd.h>
 
-#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
+#include <iostream>
 
+#include "absl/strings/escaping.h"
 #include "base/status.h"
 #include "coordinator/coordinator_server.h"
-#include "launch/console.h"
+#include "launch/join.h"
 #include "launch/keeper.h"
-#include "launch/lines.h"
 #include "launch/supervisor.h"
+#include "launch/worker_setup.h"
+#include "peertrain/placement.h"
+#include "transport/access.h"
 
 namespace peertrain::server {
 namespace {
@@ -42,39 +46,46 @@ absl::StatusOr<Descriptor> CatchSignals() {
   return absl::InternalError(absl::StrCat("cannot watch for signals: ", std::strerror(errno)));
 }
 
-// The keeper adds PEERTRAIN_COORDINATOR and PEERTRAIN_RANK.
-void SetWorkersEnvironment(const Plan& plan) {
-  const auto set = [](const char* name, int value, bool replace) {
-    setenv(name, std::to_string(value).c_str(), replace ? 1 : 0);
-  };
-  set("PEERTRAIN_WORKERS", plan.workers, /*replace=*/true);
-  set("PEERTRAIN_THREADS", plan.threads, /*replace=*/true);
-  set("OMP_NUM_THREADS", plan.threads, /*replace=*/false);
-  if (!plan.gpus.empty()) setenv("PEERTRAIN_GPUS", plan.gpus.c_str(), /*replace=*/1);
-  // All workers are on this host, which is what these two mean when unset.
-  unsetenv("PEERTRAIN_LOCAL_RANK");
-  unsetenv("PEERTRAIN_LOCAL_WORKERS");
-  // Newer gRPC would otherwise log each closed connection, in the launcher and in the workers.
-  setenv("GRPC_VERBOSITY", "ERROR", /*replace=*/0);
-  if (const int columns = TerminalColumns(Stream::kOut); columns > 0) {
-    const int prefix = static_cast<int>(RankPrefix(plan.workers - 1).size());
-    set("PEERTRAIN_TERMINAL_COLUMNS", std::max(1, columns - prefix), /*replace=*/true);
-  } else {
-    unsetenv("PEERTRAIN_TERMINAL_COLUMNS");
-  }
+std::string HowToJoin(const CoordinatorServer& server, const Plan& plan) {
+  const bool needs_file = !plan.job.credentials.empty() || !IsLoopback(server.address());
+  return absl::StrCat(
+      "to add workers: peertrain-launch --join ", server.address(),
+      needs_file ? " --credentials " + absl::Utf8SafeCEscape(server.credentials_file()) : "",
+      plan.job.insecure ? " --insecure" : "", " --workers N");
+}
+
+absl::StatusOr<int> Host(const Plan& plan, Keeper& keeper, int signals) {
+  std::error_code ignored;
+  ASSIGN_OR_RETURN(
+      const auto server,
+      CoordinatorServer::Start({.workers = plan.workers,
+                                .min_workers = plan.job.min_workers,
+                                .address = plan.job.listen,
+                                .credentials = plan.job.credentials,
+                                .insecure = plan.job.insecure,
+                                .heartbeat = plan.job.heartbeat.value_or(kDefaultHeartbeat),
+                                .command = plan.command,
+                                .folder = std::filesystem::current_path(ignored)}));
+  WorkerSetup setup = SetUpWorkers(plan, server->address(), server->credentials_file());
+  if (plan.job.credentials.empty()) setup.temporary_file = server->credentials_file();
+  keeper.StartWorkers(setup);
+  if (plan.job.insecure) std::cerr << InsecureWarning(server->address()) + "\n";
+  if (plan.says_address) std::cerr << HowToJoin(*server, plan) + "\n";
+  HostedJob job(*server);
+  return Supervise(plan, keeper, job, signals);
 }
 
 }  // namespace
 
 absl::StatusOr<int> Launch(const Plan& plan) {
   FillStandardDescriptors();
-  SetWorkersEnvironment(plan);
+  // Newer gRPC would otherwise log each closed connection, in the launcher and in the workers.
+  setenv("GRPC_VERBOSITY", "ERROR", /*replace=*/0);
   ASSIGN_OR_RETURN(const Descriptor signals, CatchSignals());
-  // In this order: gRPC starts threads, after which a fork without exec is unsafe.
+  // First: gRPC starts threads, after which a fork without exec is unsafe.
   ASSIGN_OR_RETURN(const auto keeper, Keeper::Fork(plan));
-  ASSIGN_OR_RETURN(const auto coordinator, CoordinatorServer::Start({.workers = plan.workers}));
-  keeper->StartWorkers(coordinator->address());
-  return Supervise(plan, *keeper, *coordinator, signals.get());
+  return plan.join.empty() ? Host(plan, *keeper, signals.get())
+                           : Join(plan, *keeper, signals.get());
 }
 
 }  // namespace peertrain::server

@@ -2,65 +2,30 @@
 
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <optional>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "actor/gpu_choice.h"
 #include "actor/placement_limits.h"
 #include "base/status.h"
+#include "launch/arguments.h"
 #include "launch/binding.h"
 #include "launch/gpu_probe.h"
 #include "peertrain/placement.h"
+#include "transport/endpoint.h"
 
 namespace peertrain::server {
 namespace {
 
 using Words = std::vector<std::string>;
 
-constexpr char kDescription[] = "Runs a peertrain job on several workers of this host.";
+constexpr int kMostRestarts = 1'000'000;
 
-constexpr char kUsage[] = R"(Usage:
-  peertrain-launch --workers N [--gpus LIST] [--threads T] CONFIG [ARGS]
-      runs `peertrain train CONFIG ARGS` on N workers
-  peertrain-launch --workers N [--gpus LIST] [--threads T] -- PROGRAM [ARGS]
-      runs N copies of a program that uses libpeertrain
-  peertrain-launch --workers N [--gpus LIST]
-      a self-check: binds and connects N workers, trains a tiny model and times the links
-)";
-
-constexpr char kFooter[] = R"(
-Each line of output starts with its worker's rank. When one worker fails, all are stopped.
-Exit status: 0 done; 2 bad usage, config or data; 1 any other failure; 128 + the signal
-when interrupted.
-)";
-
-// The launcher's own options end at "--" or at the config. What follows is never parsed here.
-size_t CountOwnArguments(const Words& arguments, const CLI::App& app) {
-  size_t count = 0;
-  while (count < arguments.size() && arguments[count] != "--" &&
-         absl::StartsWith(arguments[count], "-")) {
-    const CLI::Option* option = app.get_option_no_throw(arguments[count]);
-    count += option != nullptr && option->get_items_expected_min() > 0 ? 2 : 1;
-  }
-  return std::min(count, arguments.size());
-}
-
-absl::StatusOr<int> Count(const char* name, const std::string& text, int most) {
-  int count = 0;
-  if (absl::SimpleAtoi(text, &count) && count >= 1 && count <= most) return count;
-  return BadInput(name, " is \"", absl::Utf8SafeCEscape(text), "\": give a whole number from 1 to ",
-                  most);
-}
-
-// How cores are shared out depends on threads and devices, for which the trainer has flags too.
 std::optional<std::string> TrainersOption(const Words& arguments, const std::string& name) {
   const std::string joined = name + "=";
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -70,6 +35,23 @@ std::optional<std::string> TrainersOption(const Words& arguments, const std::str
   return std::nullopt;
 }
 
+// The trainer has these flags too, for `peertrain train --workers N`, so they may follow the
+// config.
+absl::Status TakeTrainersOptions(Arguments& arguments) {
+  for (const auto& [name, ours] : {std::pair("--threads", &arguments.threads),
+                                   std::pair("--max-restarts", &arguments.max_restarts),
+                                   std::pair("--min-workers", &arguments.job.min_workers),
+                                   std::pair("--heartbeat", &arguments.job.heartbeat)}) {
+    const std::optional<std::string> trainers = TrainersOption(arguments.rest, name);
+    if (!trainers) continue;
+    if (*ours && *ours != trainers) {
+      return BadInput(name, " has one value before the config and another after it: give one");
+    }
+    *ours = trainers;
+  }
+  return absl::OkStatus();
+}
+
 bool TrainerAsksForCpu(const Words& arguments) {
   return TrainersOption(arguments, "--gpus") == "none" ||
          TrainersOption(arguments, "--gpu-id") == "-1" || TrainersOption(arguments, "-g") == "-1";
@@ -77,8 +59,7 @@ bool TrainerAsksForCpu(const Words& arguments) {
 
 absl::StatusOr<std::string> Gpus(const std::optional<std::string>& option) {
   if (option == "") return BadInput("--gpus is empty: give ids such as 0,2,5, or all, or none");
-  const char* inherited = std::getenv("PEERTRAIN_GPUS");
-  const std::string gpus = option.value_or(inherited != nullptr ? inherited : "");
+  const std::string gpus = option.value_or(Variable("PEERTRAIN_GPUS").value_or(""));
   const absl::Status list = CheckGpuList(gpus);
   if (list.ok()) return gpus;
   return BadInput("in ", option ? "--gpus" : "PEERTRAIN_GPUS", ", ", list.message());
@@ -95,13 +76,15 @@ absl::Status FitToGpus(Plan& plan) {
   return asked ? on_gpus.status() : absl::OkStatus();
 }
 
-absl::StatusOr<int> Threads(const std::optional<std::string>& option, int workers) {
-  if (option) return Count("--threads", *option, kMaxThreads);
-  const char* inherited = std::getenv("PEERTRAIN_THREADS");
-  if (inherited != nullptr && *inherited != '\0') {
-    return Count("PEERTRAIN_THREADS", inherited, kMaxThreads);
+absl::Status ChooseThreads(const std::optional<std::string>& option, Plan& plan) {
+  if (const auto chosen = option ? option : Variable("PEERTRAIN_THREADS")) {
+    const char* name = option ? "--threads" : "PEERTRAIN_THREADS";
+    ASSIGN_OR_RETURN(plan.threads, ReadCount(name, *chosen, 1, kMaxThreads));
+  } else {
+    plan.threads = std::clamp(UsableCores() / plan.workers, 1, kMaxThreads);
+    plan.threads_by_default = true;
   }
-  return std::clamp(UsableCores() / workers, 1, kMaxThreads);
+  return absl::OkStatus();
 }
 
 absl::Status CheckConfig(const std::string& path) {
@@ -134,73 +117,57 @@ absl::StatusOr<Words> TrainCommand(const Words& config_and_arguments, const std:
   return command;
 }
 
+absl::Status CheckJoin(const std::string& address, const Arguments& arguments) {
+  if (PortOf(address) == 0 || address.starts_with(':')) {
+    return BadInput("--join is \"", absl::Utf8SafeCEscape(address),
+                    "\": give the host:port that the job listens on");
+  }
+  if (arguments.no_bind) return BadInput("--join never binds workers: leave out --no-bind");
+  if (!arguments.job.listen && !arguments.job.min_workers) return absl::OkStatus();
+  return BadInput(arguments.job.listen ? "--listen" : "--min-workers",
+                  " means nothing with --join: give it where the job is started");
+}
+
 }  // namespace
 
-absl::StatusOr<Plan> MakePlan(const Words& arguments, const std::string& own_path) {
-  CLI::App app;
-  app.allow_extras();
-  std::optional<std::string> workers, threads, hosts, gpus;
-  app.set_version_flag("--version", "peertrain-launch " PEERTRAIN_VERSION, "Print the version");
-  // Recent CLI11 would leave an optional unset for an empty argument, which must be refused.
-  const auto add_option = [&](const char* names, std::optional<std::string>& value,
-                              const char* help) {
-    return app.add_option_function<std::string>(
-        names, [&value](const std::string& text) { value = text; }, help);
-  };
-  add_option("-w,--workers,--n-workers", workers, "How many workers to start")->type_name("N");
-  add_option("--gpus", gpus,
-             "Ids or UUIDs such as 0,2,5, or all, or none; by default any there are")
-      ->type_name("LIST");
-  add_option("--threads", threads, "Threads per worker; by default an equal share of the cores")
-      ->type_name("T");
-  bool no_bind = false;
-  app.add_flag("--no-bind", no_bind, "Do not give each worker cores of its own");
-  add_option("--hosts", hosts, "")->group("");
-
-  const auto rest = arguments.begin() + CountOwnArguments(arguments, app);
-  try {
-    app.parse(Words(std::make_reverse_iterator(rest), arguments.rend()));
-  } catch (const CLI::CallForHelp&) {
-    const std::string options = CLI::Formatter().make_groups(&app, CLI::AppFormatMode::Normal);
-    return Plan{.answer = absl::StrCat(kDescription, "\n\n", kUsage, options, kFooter)};
-  } catch (const CLI::CallForVersion& version) {
-    return Plan{.answer = absl::StrCat(version.what(), "\n")};
-  } catch (const CLI::Error& error) {
-    return BadInput(absl::Utf8SafeCEscape(error.what()), "; see peertrain-launch --help");
-  }
-  if (const Words unknown = app.remaining(); !unknown.empty()) {
-    return BadInput("unknown option ", absl::Utf8SafeCEscape(unknown.front()),
-                    ": the trainer's options go after the config; see peertrain-launch --help");
-  }
-  if (hosts) return BadInput("this version runs on one host only: leave out --hosts");
-  if (!workers) {
-    return BadInput(
-        "--workers N is required, before the config or program; see peertrain-launch "
-        "--help");
-  }
+absl::StatusOr<Plan> MakePlan(const Words& words, const std::string& own_path) {
+  ASSIGN_OR_RETURN(Arguments arguments, ParseArguments(words));
+  if (!arguments.answer.empty()) return Plan{.answer = arguments.answer};
 
   Plan plan;
-  ASSIGN_OR_RETURN(plan.workers, Count("--workers", *workers, kMaxWorkers));
-  ASSIGN_OR_RETURN(plan.gpus, Gpus(gpus));
+  ASSIGN_OR_RETURN(plan.workers, ReadCount("--workers", arguments.workers, 1, kMaxWorkers));
+  ASSIGN_OR_RETURN(plan.gpus, Gpus(arguments.gpus));
+  const Words& rest = arguments.rest;
   bool trainer_asks_for_cpu = false;
-  if (rest == arguments.end()) {
-    plan.self_check = true;
-    plan.command = {own_path, kSelfCheckWorkerFlag};
-  } else if (*rest == "--") {
-    plan.command.assign(rest + 1, arguments.end());
+  if (rest.empty()) {
+    plan.self_check = !arguments.join;
+    if (plan.self_check) plan.command = {own_path, kSelfCheckWorkerFlag};
+  } else if (rest.front() == "--") {
+    plan.command.assign(rest.begin() + 1, rest.end());
     if (plan.command.empty()) return BadInput("name the program to run after --");
   } else {
-    ASSIGN_OR_RETURN(plan.command, TrainCommand(Words(rest, arguments.end()), own_path));
-    trainer_asks_for_cpu = TrainerAsksForCpu(plan.command);
-    if (const auto trainers = TrainersOption(plan.command, "--threads")) {
-      if (threads && threads != trainers) {
-        return BadInput("--threads has one value before the config and another after it: give one");
-      }
-      threads = trainers;
-    }
+    ASSIGN_OR_RETURN(plan.command, TrainCommand(rest, own_path));
+    trainer_asks_for_cpu = TrainerAsksForCpu(rest);
+    RETURN_IF_ERROR(TakeTrainersOptions(arguments));
   }
-  ASSIGN_OR_RETURN(plan.threads, Threads(threads, plan.workers));
-  if (!no_bind) plan.cores = ShareCores(AffinityMask(), plan.workers, plan.threads);
+  if (arguments.join) {
+    plan.join = *arguments.join;
+    RETURN_IF_ERROR(CheckJoin(plan.join, arguments));
+  }
+  ASSIGN_OR_RETURN(plan.job, ReadJobFlags(arguments.job, plan.workers));
+  plan.says_address = arguments.job.listen.has_value();
+  // A self-check that loses a worker has failed.
+  if (plan.self_check) plan.max_restarts = 0;
+  if (plan.self_check && !arguments.job.min_workers) plan.job.min_workers = plan.workers;
+  if (arguments.max_restarts) {
+    ASSIGN_OR_RETURN(plan.max_restarts,
+                     ReadCount("--max-restarts", *arguments.max_restarts, 0, kMostRestarts));
+  }
+  RETURN_IF_ERROR(ChooseThreads(arguments.threads, plan));
+  // The job that is joined may have workers on these cores.
+  if (!arguments.no_bind && !arguments.join) {
+    plan.cores = ShareCores(AffinityMask(), plan.workers, plan.threads);
+  }
   if (!trainer_asks_for_cpu) RETURN_IF_ERROR(FitToGpus(plan));
   return plan;
 }

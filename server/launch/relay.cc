@@ -46,11 +46,22 @@ void Relay::ReadReady(const std::vector<pollfd>& events) {
   }
 }
 
+void Relay::Drain(int rank) {
+  for (Source& source : sources_) {
+    if (source.rank == rank) Drain(source);
+  }
+}
+
+void Relay::StartAnew(int rank) {
+  for (Source& source : sources_) {
+    if (source.rank == rank) Pass(source, source.splitter.Finish());
+  }
+  errors_.StartAnew(rank);
+}
+
 void Relay::Finish() {
   for (Source& source : sources_) {
-    // No more than the pipe holds, in case a process that could not be killed is still writing.
-    const int capacity = fcntl(source.pipe.get(), F_GETPIPE_SZ);
-    for (int done = 0; done < capacity && source.pipe.open(); done += kBytesPerRead) Read(source);
+    Drain(source);
     Close(source);
   }
 }
@@ -60,7 +71,7 @@ bool Relay::all_closed() const {
                       [](const Source& source) { return source.pipe.open(); });
 }
 
-void Relay::Read(Source& source) {
+bool Relay::Read(Source& source) {
   char bytes[kBytesPerRead];
   const ssize_t size = read(source.pipe.get(), bytes, sizeof bytes);
   if (size > 0) {
@@ -68,6 +79,13 @@ void Relay::Read(Source& source) {
   } else if (size == 0 || (errno != EAGAIN && errno != EINTR)) {
     Close(source);
   }
+  return size > 0;
+}
+
+void Relay::Drain(Source& source) {
+  // No more than the pipe holds, in case some other process is still writing.
+  const int capacity = fcntl(source.pipe.get(), F_GETPIPE_SZ);
+  for (int done = 0; done < capacity && Read(source);) done += kBytesPerRead;
 }
 
 void Relay::Close(Source& source) {

@@ -20,6 +20,10 @@ class Relay {
   void AddToPoll(std::vector<pollfd>& events) const;
   // Reads the pipes that poll marked, given what AddToPoll appended to.
   void ReadReady(const std::vector<pollfd>& events);
+  // Reads what a worker that has ended left in its pipes.
+  void Drain(int rank);
+  // Keeps the last words of such a worker apart from its replacement's.
+  void StartAnew(int rank);
   // Reads what is left, once the workers are gone.
   void Finish();
 
@@ -36,7 +40,9 @@ class Relay {
     LineSplitter splitter;
   };
 
-  void Read(Source& source);
+  // Whether there was anything.
+  bool Read(Source& source);
+  void Drain(Source& source);
   void Close(Source& source);
   void Pass(const Source& source, std::vector<Line> lines);
 

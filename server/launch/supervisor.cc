@@ -1,233 +1,216 @@
 #include "launch/supervisor.h"
 
-#include <poll.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstring>
-#include <functional>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "launch/console.h"
-#include "launch/relay.h"
-#include "launch/verdict.h"
+#include "launch/crew.h"
+#include "launch/event_loop.h"
+#include "launch/report.h"
 
 namespace peertrain::server {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using Clock = EventLoop::Clock;
 using namespace std::chrono_literals;
 
 // Each of these is only the longest wait: it ends as soon as what it waits for has happened.
-constexpr auto kForPeersToExit = 1s;       // After a failure, before they are stopped.
-constexpr auto kForTheCause = 3s;          // For the worker that can tell why.
-constexpr auto kForLastOutput = 500ms;     // For a `tee` that outlives its worker.
-constexpr auto kAfterTerminate = 2s;       // Between SIGTERM and SIGKILL.
-constexpr auto kAfterKill = 5s;            // For a process that is stuck in the kernel.
-constexpr auto kForConsole = 500ms;        // When interrupted while nobody reads our output.
-constexpr auto kHoldErrors = 1s;           // To see whether an error ends the job.
-constexpr auto kHoldErrorsIfFailed = 10s;  // The same, once the coordinator says that it does.
+constexpr auto kForPeersToExit = 1s;    // After a failure, before they are stopped.
+constexpr auto kForTheCause = 3s;       // For the worker that can tell why.
+constexpr auto kForSavedToExit = 30s;   // For the members of a job that has been stopped.
+constexpr auto kForLastOutput = 500ms;  // For a `tee` that outlives its worker.
+constexpr auto kAfterTerminate = 2s;    // Between SIGTERM and SIGKILL.
+constexpr auto kAfterKill = 5s;         // For a process that is stuck in the kernel.
+constexpr auto kForConsole = 500ms;     // When interrupted while nobody reads our output.
+constexpr auto kHoldErrors = 1s;        // To see whether an error ends the job.
 
-bool AnyFailed(const std::vector<Exit>& exits) {
-  return std::any_of(exits.begin(), exits.end(),
-                     [](const Exit& exit) { return exit.wait_status != 0; });
+bool HasEnded(const Standing& standing) {
+  return standing.state != JobState::kFounding && standing.state != JobState::kRunning;
 }
 
 class Supervisor {
  public:
-  Supervisor(const Plan& plan, Keeper& keeper, CoordinatorServer& coordinator, int signals)
+  Supervisor(const Plan& plan, Keeper& keeper, JobView& job, int signals)
       : plan_(plan),
         keeper_(keeper),
-        coordinator_(coordinator),
-        signals_(signals),
-        relay_(keeper.TakeOutputPipes(), console_) {}
+        job_(job),
+        crew_(plan.workers, plan.job.min_workers, plan.max_restarts),
+        loop_(keeper, signals, [this](const WorkerEnd& end) { TakeWorkerEnd(end); }) {}
 
   int Run() {
-    WatchJob();
-    LetWorkersExit();
-    // What happens from here on is our own doing, and no evidence.
-    const std::vector<Exit> exits = exits_;
-    const std::optional<Failure> failure = coordinator_.standing().failure;
-    const int signal = signal_;
-    if (signal != 0) relay_.errors().ReleaseHeldSince(Clock::now());
-    StopEverything();
-    relay_.Finish();
+    loop_.RunUntil([&] { return !Watch(); });
+    crew_.ReplaceNoMore();
+    const bool wound_down = interrupted() && WindDown();
+    keeper_.StartNoMore();
+    if (!interrupted()) LetWorkersExit();
 
-    const int status = signal != 0 ? ReportInterruption(signal) : Report(exits, failure);
-    console_.ShowStatus("");
-    const auto written = [&] { return console_.backlog() == 0; };
-    PumpUntil([&] { return written() || signal_ != 0; });
-    PumpUntil(written, kForConsole);
+    const Standing standing = job_.standing();
+    const Ending ending{.standing = standing,
+                        .exits = Evidence(standing),
+                        .untold = crew_.untold(),
+                        .start_error = start_error_,
+                        .keeper_killed = keeper_killed(),
+                        .signal = loop_.signal(),
+                        .wound_down = wound_down};
+    StopEverything();
+    if (HasEnded(standing) && !loop_.urgent()) job_.Wait();
+    loop_.relay().Finish();
+
+    Console& console = loop_.console();
+    const int status = Report(plan_, ending, errors(), console);
+    console.ShowStatus("");
+    const auto written = [&] { return console.backlog() == 0; };
+    loop_.RunUntil([&] { return written() || interrupted(); });
+    loop_.RunUntil(written, kForConsole);
     return status != 0 ? status : ReportLostOutput();
   }
 
  private:
-  bool all_ended() const { return exits_.size() == plan_.workers || keeper_gone_; }
-  bool failed() const { return start_error_ != 0 || AnyFailed(exits_); }
-  bool HasEnded(int rank) const {
-    return std::any_of(exits_.begin(), exits_.end(),
-                       [&](const Exit& exit) { return exit.rank == rank; });
+  bool joined() const { return !plan_.join.empty(); }
+  bool interrupted() const { return loop_.signal() != 0; }
+  bool all_ended() const { return crew_.alive() == 0 || loop_.keeper_gone(); }
+  bool keeper_killed() const { return crew_.alive() > 0 && loop_.keeper_gone(); }
+  ErrorFilter& errors() { return loop_.relay().errors(); }
+  void Say(const std::string& line) { loop_.console().WriteLine(Stream::kErr, line); }
+
+  // A job that was only joined is its own launcher's to judge.
+  std::vector<Exit> Evidence(const Standing& standing) const {
+    return joined() ? std::vector<Exit>() : crew_.Evidence(standing);
   }
 
-  void WatchJob() {
-    while (!all_ended() && !failed() && signal_ == 0) {
-      const auto hold = coordinator_.standing().failure ? kHoldErrorsIfFailed : kHoldErrors;
-      relay_.errors().ReleaseHeldSince(Clock::now() - hold);
-      const auto oldest = relay_.errors().oldest();
-      Pump(oldest ? *oldest + hold : Clock::time_point::max());
+  // Whether to go on watching.
+  bool Watch() {
+    const Standing standing = job_.standing();
+    for (const std::string& note : crew_.TakeNotes(standing)) Say(note);
+    if (interrupted() || start_error_ != 0 || keeper_killed()) return false;
+    if (standing.failure || standing.state == JobState::kStopped) return false;
+    if (AnyFailed(Evidence(standing))) return false;
+    errors().ReleaseHeldSince(Clock::now() - kHoldErrors);
+    if (standing.state == JobState::kDone) return !crew_.MembersHaveEnded(standing);
+    // Other launchers' workers need their coordinator.
+    return crew_.alive() > 0 || (standing.state == JobState::kRunning && !joined());
+  }
+
+  // Lets the job save, or the workers that joined it hand over. False if there was no such thing.
+  bool WindDown() {
+    errors().ReleaseHeldSince(Clock::now());
+    if (loop_.signal() == SIGQUIT || loop_.signal() == SIGPIPE) return false;
+    ending_ = true;
+    job_.Stop();
+    if (job_.standing().state != JobState::kRunning) return false;
+    Say(joined() ? "the workers are handing over their shards; a second Ctrl-C ends them at once"
+                 : kSavingNote);
+    if (joined()) keeper_.Signal(SIGTERM);
+    const auto over = [&] { return joined() ? all_ended() : HasEnded(job_.standing()); };
+    loop_.RunUntil([&] { return over() || loop_.urgent(); }, kLongestSave);
+    if (!over()) return false;
+    if (!job_.standing().failure) AwaitMembers();
+    return true;
+  }
+
+  // Those of a job that has ended well or been stopped. The rest count for nothing.
+  void AwaitMembers() {
+    const Standing standing = job_.standing();
+    for (int rank = 0; rank < plan_.workers; ++rank) {
+      if (crew_.runs(rank) && crew_.IsOutsider(rank, standing)) keeper_.Kill(rank);
     }
+    const int signals_so_far = loop_.signal_count();
+    loop_.RunUntil([&] { return all_ended() || loop_.signal_count() > signals_so_far; },
+                   standing.epoch > 0 ? kForSavedToExit : kForPeersToExit);
   }
 
   void LetWorkersExit() {
     if (start_error_ != 0) return;
-    if (!failed())
-      return PumpUntil([&] { return relay_.all_closed() || signal_ != 0; }, kForLastOutput);
-    PumpUntil([&] { return all_ended() || signal_ != 0; }, kForPeersToExit);
-    PumpUntil(
-        [&] {
-          const Verdict verdict = Judge(exits_, coordinator_.standing().failure);
-          // Some programs leave it to rank 0 to describe bad input.
-          const bool told = HasEnded(verdict.rank) && (verdict.exit_status != 2 || HasEnded(0));
-          return told || all_ended() || signal_ != 0;
-        },
-        kForTheCause - kForPeersToExit);
+    const Standing standing = job_.standing();
+    const bool failed = standing.failure || AnyFailed(Evidence(standing));
+    if (standing.state == JobState::kStopped || (standing.state == JobState::kDone && !failed)) {
+      AwaitMembers();
+      // A member that another launcher started may yet fail the job.
+      if (!interrupted() && all_ended()) job_.Wait();
+    }
+    if (!failed || standing.state == JobState::kStopped) {
+      return loop_.RunUntil([&] { return loop_.relay().all_closed() || interrupted(); },
+                            kForLastOutput);
+    }
+    loop_.RunUntil([&] { return all_ended() || interrupted(); }, kForPeersToExit);
+    loop_.RunUntil([&] { return CauseIsTold() || all_ended() || interrupted(); },
+                   kForTheCause - kForPeersToExit);
+  }
+
+  bool CauseIsTold() const {
+    const Standing standing = job_.standing();
+    const std::vector<Exit> exits = Evidence(standing);
+    const auto has_exited = [&](int rank) {
+      return rank < 0 || std::ranges::find(exits, rank, &Exit::rank) != exits.end();
+    };
+    const Verdict verdict = Judge(exits, standing.failure);
+    // Some programs leave it to rank 0 to describe bad input.
+    return has_exited(verdict.rank) && (verdict.exit_status != 2 || has_exited(0));
   }
 
   void StopEverything() {
-    const int signals_so_far = signal_count_;
-    keeper_.Signal(SIGTERM);
-    keeper_.Signal(SIGCONT);  // A stopped process cannot act on SIGTERM.
-    PumpUntil([&] { return keeper_gone_ || signal_count_ > signals_so_far; }, kAfterTerminate);
+    ending_ = true;
+    if (!loop_.urgent()) {
+      const int signals_so_far = loop_.signal_count();
+      keeper_.Signal(SIGTERM);
+      keeper_.Signal(SIGCONT);  // A stopped process cannot act on SIGTERM.
+      loop_.RunUntil([&] { return loop_.keeper_gone() || loop_.signal_count() > signals_so_far; },
+                     kAfterTerminate);
+    }
     keeper_.KillAll();
-    PumpUntil([&] { return keeper_gone_; }, kAfterKill);
-  }
-
-  int Report(std::vector<Exit> exits, const std::optional<Failure>& failure) {
-    ErrorFilter& errors = relay_.errors();
-    for (Exit& exit : exits) exit.explained = errors.HasError(exit.rank);
-    Verdict verdict{.exit_status = 0};
-    if (start_error_ != 0) {
-      verdict = CannotStart();
-    } else if (AnyFailed(exits)) {
-      verdict = Judge(exits, failure);
-    } else if (exits.size() < plan_.workers) {
-      verdict = {.message = "the workers' parent process was killed", .others_follow = true};
-    }
-    errors.Release(verdict.rank, /*with_errors=*/true);
-    for (int rank = 0; rank < plan_.workers; ++rank) errors.Release(rank, !verdict.others_follow);
-    if (!verdict.message.empty()) console_.WriteLine(Stream::kErr, "error: " + verdict.message);
-    if (plan_.self_check) {
-      console_.WriteLine(Stream::kOut,
-                         verdict.exit_status == 0 ? "self-check passed" : "self-check failed");
-    }
-    return verdict.exit_status;
-  }
-
-  Verdict CannotStart() const {
-    const bool no_room = start_error_ == EAGAIN || start_error_ == ENOMEM ||
-                         start_error_ == EMFILE || start_error_ == ENFILE;
-    return {.exit_status = no_room ? 1 : 2,
-            .message = absl::StrCat(
-                "cannot run ", absl::Utf8SafeCEscape(plan_.command.front()), ": ",
-                std::strerror(start_error_),
-                no_room ? "; start fewer workers"
-                        : "; name an executable file by its path, or one that is in PATH"),
-            .others_follow = true};
-  }
-
-  int ReportInterruption(int signal) {
-    for (int rank = 0; rank < plan_.workers; ++rank) {
-      relay_.errors().Release(rank, /*with_errors=*/false);
-    }
-    // Like any other program in a pipeline, we leave quietly when the reader has had enough.
-    if (signal != SIGPIPE) {
-      console_.WriteLine(Stream::kErr, absl::StrCat("stopped all workers: ", strsignal(signal)));
-    }
-    return 128 + signal;
+    loop_.RunUntil([&] { return loop_.keeper_gone(); }, kAfterKill);
   }
 
   // For a job that went well, but whose output did not all arrive.
   int ReportLostOutput() {
-    if (signal_ != 0) return 128 + signal_;
-    if (console_.stdout_error() == 0) return 0;
-    console_.WriteLine(Stream::kErr,
-                       absl::StrCat("error: the job is done, but its output is lost: ",
-                                    std::strerror(console_.stdout_error())));
-    PumpUntil([&] { return console_.backlog() == 0; }, kForConsole);
+    if (interrupted()) return 128 + loop_.signal();
+    const int error = loop_.console().stdout_error();
+    if (error == 0) return 0;
+    Say(absl::StrCat("error: the job is done, but its output is lost: ", std::strerror(error)));
+    loop_.RunUntil([&] { return loop_.console().backlog() == 0; }, kForConsole);
     return 1;
   }
 
-  void PumpUntil(const std::function<bool()>& done, std::optional<Clock::duration> limit = {}) {
-    const auto deadline = limit ? Clock::now() + *limit : Clock::time_point::max();
-    while (!done() && Clock::now() < deadline) Pump(deadline);
-  }
-
-  // Waits for something to happen, and takes it in.
-  void Pump(Clock::time_point deadline) {
-    std::vector<pollfd> events = {{.fd = signals_, .events = POLLIN},
-                                  {.fd = keeper_.fd(), .events = POLLIN},
-                                  {.fd = console_.progress_fd(), .events = POLLIN}};
-    relay_.AddToPoll(events);
-    const auto wait = std::clamp<Clock::duration>(deadline - Clock::now(), 0s, 1h);
-    poll(events.data(), events.size(), std::chrono::ceil<std::chrono::milliseconds>(wait).count());
-
-    relay_.ReadReady(events);
-    if (events[0].revents != 0) TakeSignal();
-    if (events[1].revents != 0) TakeWorkerEnd();
-    if (events[2].revents != 0) console_.ClearProgress();
-    if (signal_ == 0 && console_.stdout_error() == EPIPE) signal_ = SIGPIPE;
-  }
-
-  void TakeSignal() {
-    signalfd_siginfo info{};
-    if (read(signals_, &info, sizeof info) != sizeof info) return;
-    if (info.ssi_signo == SIGTSTP) {
-      // Ctrl-Z. The terminal does not reach the workers, which are in another session.
-      keeper_.Signal(SIGSTOP);
-      raise(SIGSTOP);
-      keeper_.Signal(SIGCONT);
-      return;
+  void TakeWorkerEnd(const WorkerEnd& end) {
+    Exit exit{.rank = end.rank, .wait_status = end.wait_status};
+    if (end.start_error != 0) {
+      if (!crew_.was_replaced(end.rank)) {
+        start_error_ = end.start_error;
+        return;
+      }
+      Say(absl::StrCat("cannot start rank ", end.rank, " again: ", std::strerror(end.start_error)));
+      exit.wait_status = W_EXITCODE(2, 0);
     }
-    ++signal_count_;
-    if (signal_ == 0) signal_ = static_cast<int>(info.ssi_signo);
-  }
-
-  void TakeWorkerEnd() {
-    const std::optional<WorkerEnd> end = keeper_.Receive();
-    if (!end) {
-      keeper_gone_ = true;
-    } else if (end->start_error != 0) {
-      start_error_ = end->start_error;
-    } else {
-      exits_.push_back({.rank = end->rank, .wait_status = end->wait_status});
-      coordinator_.ProcessEnded(end->rank, plan_.workers - static_cast<int>(exits_.size()));
+    loop_.relay().Drain(end.rank);
+    const Crew::Sequel sequel = crew_.Ended(exit, ending_ ? job_.standing() : job_.CaughtUp());
+    job_.ProcessEnded(end.rank, crew_.alive());
+    if (sequel == Crew::Sequel::kReplace) {
+      loop_.relay().StartAnew(end.rank);
+      keeper_.Replace(end.rank);
+    } else if (sequel != Crew::Sequel::kJudge) {
+      const bool is_news = sequel == Crew::Sequel::kDoWithout && !HasLeft(exit) && !ending_;
+      errors().Release(end.rank, /*with_errors=*/is_news);
     }
   }
 
   const Plan& plan_;
   Keeper& keeper_;
-  CoordinatorServer& coordinator_;
-  const int signals_;
-  Console console_;
-  Relay relay_;
-
-  std::vector<Exit> exits_;
+  JobView& job_;
+  Crew crew_;
+  EventLoop loop_;
   int start_error_ = 0;
-  bool keeper_gone_ = false;
-  // The first one that told us to stop.
-  int signal_ = 0;
-  int signal_count_ = 0;
+  // From now on, workers end because we have asked them to.
+  bool ending_ = false;
 };
 
 }  // namespace
 
-int Supervise(const Plan& plan, Keeper& keeper, CoordinatorServer& coordinator, int signals) {
-  return Supervisor(plan, keeper, coordinator, signals).Run();
+int Supervise(const Plan& plan, Keeper& keeper, JobView& job, int signals) {
+  return Supervisor(plan, keeper, job, signals).Run();
 }
 
 }  // namespace peertrain::server

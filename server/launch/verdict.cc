@@ -13,10 +13,6 @@
 namespace peertrain::server {
 namespace {
 
-bool HasStatus(const Exit& exit, int status) {
-  return WIFEXITED(exit.wait_status) && WEXITSTATUS(exit.wait_status) == status;
-}
-
 // Empty for a signal that does not usually end a process.
 std::string SignalName(int signal) {
   static const std::map<int, const char*> names = {
@@ -34,19 +30,6 @@ std::string DescribeSignal(int signal) {
   const std::string name = SignalName(signal);
   return name.empty() ? absl::StrCat("signal ", signal)
                       : absl::StrCat(name, " (", strsignal(signal), ")");
-}
-
-std::string DescribeExit(const Exit& exit) {
-  if (WIFSIGNALED(exit.wait_status)) {
-    return absl::StrCat("rank ", exit.rank, " was killed by ",
-                        DescribeSignal(WTERMSIG(exit.wait_status)));
-  }
-  const int status = WEXITSTATUS(exit.wait_status);
-  std::string text = absl::StrCat("rank ", exit.rank, " exited with status ", status);
-  if (!SignalName(status - 128).empty()) {
-    absl::StrAppend(&text, ", which is how a shell reports ", DescribeSignal(status - 128));
-  }
-  return text;
 }
 
 // A worker that says it lost a peer may reach the coordinator before that peer's own loss does.
@@ -89,29 +72,56 @@ Verdict JudgeByExits(const std::vector<Exit>& exits, const std::optional<Failure
 
 }  // namespace
 
+bool HasStatus(const Exit& exit, int status) {
+  return WIFEXITED(exit.wait_status) && WEXITSTATUS(exit.wait_status) == status;
+}
+
+bool AnyFailed(const std::vector<Exit>& exits) {
+  return std::ranges::any_of(exits, [](const Exit& exit) { return exit.wait_status != 0; });
+}
+
+std::string DescribeExit(const Exit& exit) {
+  if (WIFSIGNALED(exit.wait_status)) {
+    return absl::StrCat("rank ", exit.rank, " was killed by ",
+                        DescribeSignal(WTERMSIG(exit.wait_status)));
+  }
+  const int status = WEXITSTATUS(exit.wait_status);
+  std::string text = absl::StrCat("rank ", exit.rank, " exited with status ", status);
+  if (!SignalName(status - 128).empty()) {
+    absl::StrAppend(&text, ", which is how a shell reports ", DescribeSignal(status - 128));
+  }
+  return text;
+}
+
 Verdict Judge(const std::vector<Exit>& exits, const std::optional<Failure>& failure) {
-  PEERTRAIN_CHECK(!exits.empty());
-  if (!failure || IsHearsay(*failure)) return JudgeByExits(exits, failure);
+  PEERTRAIN_CHECK(failure || AnyFailed(exits));
+  if (!failure || (IsHearsay(*failure) && failure->rank >= 0 && AnyFailed(exits))) {
+    return JudgeByExits(exits, failure);
+  }
 
   const std::string told(failure->status.message());
-  if (failure->kind == Failure::Kind::kDiffers) return BadInputVerdict(exits, exits.front(), told);
+  if (failure->kind == Failure::Kind::kDiffers) return BadInputVerdict(exits, {}, told);
   const auto culprit = std::find_if(exits.begin(), exits.end(),
                                     [&](const Exit& exit) { return exit.rank == failure->rank; });
   Verdict verdict{.rank = failure->rank, .message = told, .others_follow = true};
   if (culprit == exits.end() || failure->kind == Failure::Kind::kLate) return verdict;
+  if (failure->kind == Failure::Kind::kHopeless) {
+    absl::StrAppend(&verdict.message, "\n  ", DescribeExit(*culprit));
+    return verdict;
+  }
 
   const bool has_news = failure->kind == Failure::Kind::kReported && !culprit->explained;
   if (HasStatus(*culprit, 2)) {
     return BadInputVerdict(exits, *culprit, has_news ? told : DescribeExit(*culprit));
   }
   verdict.message = DescribeExit(*culprit);
-  if (has_news) {
-    absl::StrAppend(&verdict.message, "\n  ", told);
-  } else if (HasStatus(*culprit, 0)) {
+  if (!has_news && HasStatus(*culprit, 0)) {
     absl::StrAppend(&verdict.message, failure->kind == Failure::Kind::kNeverJoined
                                           ? " without joining the job"
                                           : " before the job ended");
   }
+  const bool too_few = failure->kind == Failure::Kind::kLost && culprit->in_mid_run;
+  if (has_news || too_few) absl::StrAppend(&verdict.message, "\n  ", told);
   return verdict;
 }
 

@@ -15,10 +15,18 @@ struct Exit {
   int wait_status = 0;
   // Whether it printed an error.
   bool explained = false;
+  // Whether the job was running, and so might have gone on without it.
+  bool in_mid_run = false;
 };
+
+bool HasStatus(const Exit& exit, int status);
+bool AnyFailed(const std::vector<Exit>& exits);
+// "rank 1 was killed by ..."
+std::string DescribeExit(const Exit& exit);
 
 // Whom a failed job is blamed on, and what to tell the user.
 struct Verdict {
+  // -1 for none of this launcher's.
   int rank = 0;
   // The launcher's own: 2 for bad input, and 1 otherwise.
   int exit_status = 1;
@@ -29,8 +37,8 @@ struct Verdict {
 };
 
 // Looks for the first cause, which need not be the first exit: a worker's peers hear of its failure
-// and may be gone before it is. `exits` is in order of time, and at least one of them is a failure.
-// `failure` is what the coordinator saw.
+// and may be gone before it is. `exits` is in order of time. `failure` is what the coordinator
+// saw; without one, at least one of the exits is a failure.
 Verdict Judge(const std::vector<Exit>& exits, const std::optional<Failure>& failure);
 
 }  // namespace peertrain::server

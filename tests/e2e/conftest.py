@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from fault_support import Steady
 from launch_support import Launcher
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -63,6 +64,31 @@ def launcher(bin_dir: Path) -> Iterator[Launcher]:
 def scripted_worker(build_dir: Path) -> Path:
     """The program of tests/server/programs/scripted_worker.cc."""
     return build_dir / "tests" / "bin" / "scripted_worker"
+
+
+@pytest.fixture(scope="session")
+def steady_worker(build_dir: Path) -> Path:
+    """The program of tests/server/programs/steady_worker.cc."""
+    return build_dir / "tests" / "bin" / "steady_worker"
+
+
+@pytest.fixture
+def steady(launcher: Launcher, steady_worker: Path, tmp_path: Path) -> Steady:
+    return Steady(launcher, steady_worker, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def undisturbed(
+    bin_dir: Path, steady_worker: Path, tmp_path_factory: pytest.TempPathFactory
+) -> str:
+    """What steady_worker's job gives when nothing happens to it."""
+    with Launcher(bin_dir / "peertrain-launch") as launcher:
+        steady = Steady(launcher, steady_worker, tmp_path_factory.mktemp("undisturbed"))
+        steady.hurry()
+        run = steady.start()
+        result = steady.finish(run)
+    assert run.find("restored|warning") == []
+    return result
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Runs peertrain-launch, and finds every process that a run has left behind."""
 
 import contextlib
+import copy
 import os
 import signal
 import subprocess
@@ -35,7 +36,7 @@ class Launcher:
     block, it kills those that are left."""
 
     def __init__(self, program):
-        self.program = program
+        self.command = [program]
         self.mark = uuid.uuid4().hex
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(("PEERTRAIN_", "OMP_"))}
         self.env.update(LAUNCH_TEST_MARK=self.mark, TERM="xterm")
@@ -48,6 +49,12 @@ class Launcher:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
 
+    def like(self, *command):
+        """Starts another command, with the same mark."""
+        other = copy.copy(self)
+        other.command = list(command)
+        return other
+
     def start(self, *arguments, env=None, **options):
         defaults = {
             "stdin": subprocess.DEVNULL,
@@ -56,7 +63,7 @@ class Launcher:
             "text": True,
             "start_new_session": True,
         }
-        command = [self.program, *map(str, arguments)]
+        command = [*self.command, *map(str, arguments)]
         return subprocess.Popen(command, env=self.env | (env or {}), **defaults | options)
 
     def finish(self, process, stdin=None):

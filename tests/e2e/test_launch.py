@@ -29,6 +29,33 @@ def test_workers_learn_their_place(launcher, flag):
     assert (first, second) == (f"[0] 0/2 {address}", f"[1] 1/2 {address}")
 
 
+def test_workers_learn_the_jobs_settings_and_inherit_no_others(launcher):
+    names = ["HEARTBEAT", "INSECURE", "THREADS_BY_DEFAULT", "ARRIVAL"]
+    command = ["--", "sh", "-c", "echo " + " ".join(f"${{PEERTRAIN_{n}-unset}}" for n in names)]
+    result = launcher.run("-w1", *command)
+    assert (result.stdout, result.stderr) == ("[0] 5 unset 1 unset\n", "")
+
+    env = {"PEERTRAIN_ARRIVAL": "extra", "PEERTRAIN_THREADS_BY_DEFAULT": "1"}
+    options = ["--heartbeat", 0.25, "--insecure", "--threads", 1]
+    result = launcher.run("-w1", *options, *command, env=env)
+    assert result.stdout == "[0] 0.25 1 unset unset\n"
+    assert result.stderr.startswith("warning: --insecure changes nothing on loopback")
+
+
+def test_the_launchers_options_may_follow_a_config(bin_dir, tmp_path):
+    config = tmp_path / "config.cfg"
+    config.touch()
+    trainer = tmp_path / "peertrain"
+    trainer.write_text("#!/bin/sh\necho $PEERTRAIN_HEARTBEAT\n")
+    trainer.chmod(0o755)
+    with Launcher(shutil.copy(bin_dir / "peertrain-launch", tmp_path)) as launcher:
+        assert launcher.run("-w1", config, "--heartbeat=7").stdout == "[0] 7\n"
+        for option in "--heartbeat", "--min-workers", "--max-restarts":
+            result = launcher.run("-w2", option, 1, config, option, 2)
+            assert result.returncode == 2
+            assert f"{option} has one value before the config and another" in result.stderr
+
+
 def test_a_place_on_the_host_is_not_inherited(launcher):
     env = {"PEERTRAIN_LOCAL_RANK": "5", "PEERTRAIN_LOCAL_WORKERS": "6"}
     assert launcher.run("--workers", 2, env=env).returncode == 0
@@ -104,6 +131,15 @@ def test_a_config_goes_to_the_trainer_beside_the_launcher_with_its_arguments(bin
         ("-w 2 --threads -1", "--threads"),
         ("-w 2 --output out x.cfg", "unknown option --output"),
         ("-w 2 --hosts a:1,b:1 -- true", "leave out --hosts"),
+        ("-w 2 --min-workers 3 -- true", '--min-workers is "3": give a whole number from 1 to 2'),
+        ("-w 2 --max-restarts -1 -- true", "--max-restarts"),
+        ("-w 2 --heartbeat soon -- true", "give a number of seconds"),
+        ("-w 2 --listen 0.0.0.0 -- true", "name one of this host's"),
+        ("-w 2 --credentials plain.txt -- true", "the credentials file"),
+        ("-w 2 --join 127.0.0.1", "give the host:port"),
+        ("-w 2 --join 127.0.0.1:1 --listen 127.0.0.1", "--listen means nothing with --join"),
+        ("-w 2 --join 127.0.0.1:1 --min-workers 1", "--min-workers means nothing with --join"),
+        ("-w 2 --join 127.0.0.1:1 --no-bind", "leave out --no-bind"),
         ("-w 2 --gpus all", "a GPU was asked for, but"),
         ("-w 2 --gpus 0,0 -- true", "GPU 0 stands twice"),
         ("-w 2 --gpus 0-3 -- true", 'in --gpus, "0-3" is not a list of GPUs'),
@@ -135,7 +171,7 @@ def test_help_and_version(bin_dir, name):
     ("action", "status", "text"),
     [
         ("nothing", 0, ""),
-        ("kill", 1, "rank 1 was lost"),
+        ("fail", 1, "rank 1 failed: the disk is on fire"),
         ("differ", 2, '"CAT, DOG" on rank 1'),
     ],
 )

@@ -3,6 +3,9 @@
 import pytest
 from launch_support import each_rank
 
+# No worker can be done without.
+ALL_THREE = ["-w", 3, "--max-restarts", 0, "--min-workers", 3]
+
 
 @pytest.mark.parametrize(
     ("action", "message"),
@@ -10,13 +13,28 @@ from launch_support import each_rank
         ("kill", "was killed by SIGKILL (if nobody sent that, the host ran out of memory)"),
         ("segv", "was killed by SIGSEGV (Segmentation fault)"),
         ("exit0", "exited with status 0 before the job ended"),
-        ("absent", "exited with status 0 without joining the job"),
     ],
 )
 @pytest.mark.parametrize("rank", [0, 2])
 def test_a_death_is_told_by_rank_and_cause(launcher, scripted_worker, rank, action, message):
-    result = launcher.run("-w", 3, "--", scripted_worker, rank, action)
-    assert (result.returncode, result.stderr) == (1, f"error: rank {rank} {message}\n")
+    result = launcher.run(*ALL_THREE, "--", scripted_worker, rank, action)
+    assert result.returncode == 1
+    assert result.stderr.splitlines() == [
+        f"error: rank {rank} {message}",
+        f"  rank {rank} was lost, and the job has 2 workers of the 3 that --min-workers asks for",
+    ]
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_a_job_does_not_begin_without_a_worker(launcher, scripted_worker, rank):
+    result = launcher.run("-w", 3, "--", scripted_worker, rank, "absent")
+    message = f"error: rank {rank} exited with status 0 without joining the job\n"
+    assert (result.returncode, result.stderr) == (1, message)
+
+
+def test_a_members_bad_exit_after_the_job_is_done_counts(launcher, scripted_worker):
+    result = launcher.run(*each_rank(scripted_worker, f"{scripted_worker}; exit 3"))
+    assert (result.returncode, result.stderr) == (1, "error: rank 1 exited with status 3\n")
 
 
 def test_a_workers_own_error_is_not_repeated_by_its_peers(launcher, scripted_worker):
@@ -60,7 +78,7 @@ def test_workers_that_differ_are_refused_once(launcher, scripted_worker):
 
 
 def test_a_death_inside_a_script_is_named(launcher, scripted_worker):
-    result = launcher.run("-w", 2, "--", "sh", "-c", f"{scripted_worker} 1 kill; exit $?")
+    result = launcher.run(*ALL_THREE, "--", "sh", "-c", f"{scripted_worker} 1 kill; exit $?")
     assert result.returncode == 1
     assert "rank 1 exited with status 137, which is how a shell reports SIGKILL" in result.stderr
 

@@ -3,9 +3,11 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "launch/crew.h"
 #include "launch/error_filter.h"
 #include "launch/lines.h"
 #include "launch/verdict.h"
@@ -111,6 +113,63 @@ TEST_CASE("The first cause is blamed, not the first exit") {
   CHECK(blame({Exited(0, 1), Exited(1, 2, /*explained=*/false)}, bad_input) ==
         "2, rank 1: rank 1 failed: no file");
   CHECK(blame({Exited(1, 2, /*explained=*/false), Exited(0, 2)}, std::nullopt) == "2, rank 0: ");
+}
+
+Standing At(JobState state, uint32_t epoch, std::set<int> members) {
+  return {.state = state, .last_members = std::move(members), .epoch = epoch};
+}
+
+TEST_CASE("Only a worker that died in a running job is replaced, while restarts are left") {
+  using Sequel = Crew::Sequel;
+  Crew crew(/*workers=*/3, /*min_workers=*/1, /*max_restarts=*/1);
+  const Standing running = At(JobState::kRunning, 1, {0, 1, 2});
+  SECTION("not before the job has begun") {
+    CHECK(crew.Ended(Killed(1, SIGKILL), {}) == Sequel::kJudge);
+    CHECK(AnyFailed(crew.Evidence({})));
+  }
+  SECTION("not one that chose to end") {
+    CHECK(crew.Ended(Exited(1, GENERATE(0, 2, 130, 143)), running) == Sequel::kDoWithout);
+    CHECK(crew.alive() == 2);
+    CHECK(crew.Evidence(running).empty());
+  }
+  SECTION("once") {
+    CHECK(crew.Ended(Exited(1, 1), running) == Sequel::kReplace);
+    CHECK(crew.alive() == 3);
+    CHECK(crew.Ended(Exited(2, 1), running) == Sequel::kDoWithout);
+    CHECK(crew.TakeNotes(running) ==
+          Strings{
+              "rank 1 exited with status 1; replacing it (restart 1 of 1)",
+              "rank 2 exited with status 1; no restarts are left, so the job goes on without it"});
+  }
+}
+
+TEST_CASE("A replacement counts only once it has been in an epoch") {
+  Crew crew(/*workers=*/2, /*min_workers=*/1, /*max_restarts=*/1);
+  crew.Ended(Killed(1, SIGKILL), At(JobState::kRunning, 1, {0, 1}));
+  const uint32_t epoch = GENERATE(1, 2);
+  const Standing done = At(JobState::kDone, epoch, {0, 1});
+  crew.Ended(Exited(0, 0), done);
+  CHECK(crew.MembersHaveEnded(done) == (epoch == 1));
+  crew.Ended(Exited(1, 1), done);
+  CHECK(AnyFailed(crew.Evidence(done)) == (epoch == 2));
+}
+
+TEST_CASE("A loss that may end the job is told once it is known whether it has") {
+  Crew crew(/*workers=*/2, /*min_workers=*/2, /*max_restarts=*/0);
+  Standing standing = At(JobState::kRunning, 1, {0, 1});
+  crew.Ended(Exited(1, 3), standing);
+  CHECK(crew.TakeNotes(standing).empty());
+  SECTION("another launcher's worker makes up the number") {
+    CHECK(crew.TakeNotes(At(JobState::kRunning, 2, {0})) ==
+          Strings{"rank 1 exited with status 3; the job goes on without it"});
+  }
+  SECTION("none does") {
+    standing.state = JobState::kFailed;
+    standing.failure = {Failure::Kind::kLost, 1, absl::AbortedError("too few")};
+    CHECK(crew.TakeNotes(standing).empty());
+    CHECK(Judge(crew.Evidence(standing), standing.failure).message ==
+          "rank 1 exited with status 3\n  too few");
+  }
 }
 
 }  // namespace

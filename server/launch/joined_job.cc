@@ -1,0 +1,96 @@
+#include "launch/joined_job.h"
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "base/status.h"
+#include "transport/coordinator_link.h"
+
+namespace peertrain::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+// As long as workers try by default.
+constexpr auto kToReach = 60s;
+constexpr auto kForEver = 24h * 365;
+// Workers are told of the job's end when we are, but one might exit before our thread has run.
+constexpr auto kToCatchUp = 250ms;
+
+// A coordinator that is lost may be restarted, so we ask again for as long as one can be reached.
+absl::StatusOr<Description> AskPatiently(const Placement& placement, const Inquiry& inquiry,
+                                         std::chrono::milliseconds timeout) {
+  while (true) {
+    absl::StatusOr<Description> answer = Inquire(placement, inquiry, timeout);
+    if (!absl::IsUnavailable(answer.status())) return answer;
+    RETURN_IF_ERROR(Inquire(placement, {}, kToReach).status());
+  }
+}
+
+}  // namespace
+
+struct JoinedJob::Follower {
+  absl::StatusOr<Description> Follow(const Placement& placement) {
+    absl::StatusOr<Description> answer = Inquire(placement, {}, kToReach);
+    if (!answer.ok() || answer->done) return answer;
+    if (!answer->running) {
+      answer = AskPatiently(placement, {.waits_as = Arrival::kExtra}, kToReach);
+      if (!answer.ok()) return answer;
+    }
+    {
+      const std::lock_guard lock(mutex);
+      description = *std::move(answer);
+      standing.state = JobState::kRunning;
+    }
+    return AskPatiently(placement, {.waits_for_end = true}, kForEver);
+  }
+
+  void End(const absl::StatusOr<Description>& last) {
+    const std::lock_guard lock(mutex);
+    standing.outcome = last.status();
+    standing.epoch = 1;
+    if (last.ok()) {
+      standing.state = JobState::kDone;
+      // Another launcher's worker may have the same rank, which only costs a wait.
+      standing.last_members = last->extra_ranks;
+    } else if (absl::IsCancelled(last.status())) {
+      standing.state = JobState::kStopped;
+    } else {
+      standing.state = JobState::kFailed;
+      standing.failure = Failure{.kind = Failure::Kind::kHopeless, .status = last.status()};
+    }
+    ended.notify_all();
+  }
+
+  std::mutex mutex;  // Guards what follows.
+  std::condition_variable ended;
+  std::optional<Description> description;
+  Standing standing;
+};
+
+JoinedJob::JoinedJob(const Placement& placement) : follower_(std::make_shared<Follower>()) {
+  std::thread([follower = follower_, placement] {
+    follower->End(follower->Follow(placement));
+  }).detach();
+}
+
+std::optional<Description> JoinedJob::description() const {
+  const std::lock_guard lock(follower_->mutex);
+  return follower_->description;
+}
+
+Standing JoinedJob::standing() const {
+  const std::lock_guard lock(follower_->mutex);
+  return follower_->standing;
+}
+
+Standing JoinedJob::CaughtUp() const {
+  std::unique_lock lock(follower_->mutex);
+  follower_->ended.wait_for(lock, kToCatchUp, [&] { return follower_->standing.epoch > 0; });
+  return follower_->standing;
+}
+
+}  // namespace peertrain::server
