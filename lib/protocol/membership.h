@@ -115,6 +115,10 @@ struct Description {
   std::vector<std::string> command;
   std::string folder;
   std::chrono::milliseconds heartbeat = kDefaultHeartbeat;
+  // Whether it has ended well.
+  bool done = false;
+  // Those that the latest epoch's extra workers were started with.
+  std::set<int> extra_ranks;
 };
 
 struct Inquiry {
@@ -123,6 +127,8 @@ struct Inquiry {
   std::optional<Heritage> heritage;
   // The answer waits until the job has started or, for a founder, until rank 0 has told.
   std::optional<Arrival> waits_as;
+  // The answer waits until the job is done; any other end is an error.
+  bool waits_for_end = false;
 };
 
 // How a job ends that was told to stop.

@@ -199,12 +199,13 @@ void ToWire(const Inquiry& inquiry, v1::Inquiry* wire) {
   if (inquiry.heritage) ToWire(*inquiry.heritage, wire->mutable_heritage());
   wire->set_waits(inquiry.waits_as.has_value());
   wire->set_arrival(static_cast<v1::Arrival>(inquiry.waits_as.value_or(Arrival::kExtra)));
+  wire->set_waits_for_end(inquiry.waits_for_end);
 }
 
 Inquiry FromWire(const v1::Inquiry& wire) {
-  return {wire.tells(),
-          wire.has_heritage() ? std::optional(FromWire(wire.heritage())) : std::nullopt,
-          wire.waits() ? std::optional(FromWire(wire.arrival())) : std::nullopt};
+  return {
+      wire.tells(), wire.has_heritage() ? std::optional(FromWire(wire.heritage())) : std::nullopt,
+      wire.waits() ? std::optional(FromWire(wire.arrival())) : std::nullopt, wire.waits_for_end()};
 }
 
 void ToWire(const Description& description, v1::Description* wire) {
@@ -213,12 +214,18 @@ void ToWire(const Description& description, v1::Description* wire) {
   for (const std::string& word : description.command) wire->add_command(word);
   wire->set_folder(description.folder);
   wire->set_heartbeat_milliseconds(description.heartbeat.count());
+  wire->set_done(description.done);
+  for (const int rank : description.extra_ranks) wire->add_extra_ranks(rank);
 }
 
 Description FromWire(const v1::Description& wire) {
   return {wire.running(),
           wire.has_heritage() ? std::optional(FromWire(wire.heritage())) : std::nullopt,
-          ToVector(wire.command()), wire.folder(), milliseconds(wire.heartbeat_milliseconds())};
+          ToVector(wire.command()),
+          wire.folder(),
+          milliseconds(wire.heartbeat_milliseconds()),
+          wire.done(),
+          {wire.extra_ranks().begin(), wire.extra_ranks().end()}};
 }
 
 }  // namespace peertrain

@@ -146,7 +146,7 @@ class GrpcCoordinator final : public CoordinatorServer {
 
   Standing standing() const override {
     const std::lock_guard lock(mutex_);
-    return {job_.state(), job_.failure(), job_.outcome(), job_.last_members()};
+    return {job_.state(), job_.failure(), job_.outcome(), job_.last_members(), job_.epoch()};
   }
 
  private:

@@ -39,6 +39,7 @@ class CoordinatorServer {
     std::optional<Failure> failure;
     absl::Status outcome;
     std::set<int> last_members;
+    uint32_t epoch = 0;
   };
 
   // InvalidArgument for a bad worker count, address or credentials' file, or a port that is in use.

@@ -66,7 +66,7 @@ struct JobRules {
   int min_workers = 1;
   // How long the job waits for newcomers when it has too few.
   std::chrono::milliseconds patience = std::chrono::seconds(60);
-  // All but `running` and the heritage.
+  // Its command, folder and heartbeat.
   Description description;
 };
 
@@ -111,6 +111,8 @@ class Job {
 
   uint64_t id() const { return id_; }
   JobState state() const { return state_; }
+  // 0 before the first.
+  uint32_t epoch() const { return epoch_; }
   // Whether the job has ended, and no member is left to hear of it.
   bool over() const;
   const std::optional<Failure>& failure() const { return failure_; }
@@ -160,8 +162,7 @@ class Job {
   JobState state_ = JobState::kFounding;
   Time now_{0};
   Roster roster_;
-  // With Inquiry::waits_as.
-  std::map<CallId, std::optional<Arrival>> inquirers_;
+  std::map<CallId, Inquiry> inquirers_;
   std::set<int> never_coming_;
   std::optional<int> launched_;
 
@@ -176,6 +177,7 @@ class Job {
 
   uint32_t epoch_ = 0;
   std::set<int> last_members_;
+  std::set<int> last_extras_;
   // Between an epoch's end and the next one's Welcome.
   bool forming_ = false;
   std::string cause_;

@@ -256,10 +256,12 @@ void Job::Welcome() {
   }
   membership.origin = manifest_;
   last_members_.clear();
+  last_extras_.clear();
   for (const CallId call : calls) {
     Attendee& attendee = roster_.at(call);
     const Application& application = attendee.application;
-    if (application.arrival != Arrival::kExtra) last_members_.insert(application.member.rank);
+    (application.arrival == Arrival::kExtra ? last_extras_ : last_members_)
+        .insert(application.member.rank);
     const int rank = static_cast<int>(membership.members.size());
     membership.members.push_back(application.member);
     membership.members.back().rank = rank;
@@ -278,21 +280,26 @@ void Job::Inquire(CallId call, const Inquiry& inquiry) {
     told_ = true;
     heritage_ = inquiry.heritage;
   }
-  inquirers_[call] = inquiry.waits_as;
+  inquirers_[call] = {.waits_as = inquiry.waits_as, .waits_for_end = inquiry.waits_for_end};
   Advance();
 }
 
 void Job::AnswerInquiries() {
-  for (const auto& [call, waits_as] : std::map(inquirers_)) {
+  for (const auto& [call, inquiry] : std::map(inquirers_)) {
+    const std::optional<Arrival>& waits_as = inquiry.waits_as;
+    const bool ended = state_ != JobState::kFounding && state_ != JobState::kRunning;
+    if (inquiry.waits_for_end && !ended) continue;
     if (state_ == JobState::kFounding) {
       if (waits_as && !(waits_as == Arrival::kFounder && told_)) continue;
-    } else if (waits_as && state_ != JobState::kRunning) {
+    } else if (inquiry.waits_for_end ? state_ != JobState::kDone : waits_as && ended) {
       Dismiss(call, DismissalAfterEnd(/*waiting=*/true));
       continue;
     }
     Description description = rules_.description;
     description.running = state_ == JobState::kRunning && !stopping_;
     description.heritage = heritage_;
+    description.done = state_ == JobState::kDone;
+    description.extra_ranks = last_extras_;
     Tell({call}, std::move(description));
     Dismiss(call, absl::OkStatus());
   }
