@@ -1,7 +1,4 @@
 // Decodes frames, and gives their messages to the Node and the Vault of rank 0 in a small job.
-//
-// An input is a byte that picks the job, a byte that says where the network cuts the frames, and
-// then the frames, each after its length in two bytes.
 
 #include <algorithm>
 #include <memory>
@@ -11,6 +8,7 @@
 
 #include "base/check.h"
 #include "fuzz/seeds.h"
+#include "fuzz/wire_mutator.h"
 #include "protocol/node.h"
 #include "protocol/vault.h"
 #include "transport/frame.h"
@@ -202,39 +200,25 @@ class Player {
 
 // All that rank 1 says in an honest job.
 std::string Seed(int job) {
-  std::string input{static_cast<char>(job), static_cast<char>(job * 7)};
+  WireInput input{static_cast<uint8_t>(job), static_cast<uint8_t>(job * 7 + 3)};
   Player players[] = {{job, 0}, {job, 1}};
   for (int turn = 0; !players[0].finished() || !players[1].finished(); ++turn) {
     PEERTRAIN_CHECK(turn < 100);
     const int rank = turn % 2;
     for (const std::string& frame : players[rank].Play()) {
       PEERTRAIN_CHECK(players[1 - rank].Receive(DecodeInParts(frame, frame.size()).value()));
-      if (rank == 0) continue;
-      input += {static_cast<char>(frame.size()), static_cast<char>(frame.size() >> 8)};
-      input += frame;
+      if (rank == 1) input.frames.push_back(frame);
     }
   }
-  return input;
+  return input.Bytes();
 }
 
-void Run(std::string_view input) {
-  const auto next_byte = [&]() -> size_t {
-    if (input.empty()) return 0;
-    const auto byte = static_cast<unsigned char>(input.front());
-    input.remove_prefix(1);
-    return byte;
-  };
-  Player player(static_cast<int>(next_byte() % kJobs), 0);
-  const size_t part_size = next_byte() + 1;
+void Run(const WireInput& input) {
+  Player player(input.job % kJobs, 0);
   player.Play();
-  while (!input.empty()) {
-    const size_t low = next_byte();
-    const size_t length = low | next_byte() << 8;
-    const std::string_view bytes = input.substr(0, length);
-    input.remove_prefix(bytes.size());
-
+  for (const std::string& bytes : input.frames) {
     const absl::StatusOr<Frame> whole = DecodeInParts(bytes, bytes.size());
-    absl::StatusOr<Frame> cut = DecodeInParts(bytes, part_size);
+    absl::StatusOr<Frame> cut = DecodeInParts(bytes, input.cut + 1);
     PEERTRAIN_CHECK(whole.ok() == cut.ok());
     if (!cut.ok()) continue;
     PEERTRAIN_CHECK(Encode(*whole) == Encode(*cut));
@@ -253,7 +237,15 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   return 0;
 }
 
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
+                                          unsigned seed) {
+  auto input = peertrain::test::WireInput::Parse({reinterpret_cast<const char*>(data), size});
+  peertrain::test::WireMutator(seed).Mutate(input);
+  return input.Bytes().copy(reinterpret_cast<char*>(data), max_size);
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  peertrain::test::Run({reinterpret_cast<const char*>(data), size});
+  peertrain::test::Run(
+      peertrain::test::WireInput::Parse({reinterpret_cast<const char*>(data), size}));
   return 0;
 }
