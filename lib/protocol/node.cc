@@ -220,7 +220,9 @@ absl::Status Node::ReceiveValues(int from, Values values) {
   if (values.feed == Feed::kRead) return reader_.Receive(from, std::move(values));
   const int64_t version = values.version;
   RETURN_IF_ERROR(replica_.Receive(from, std::move(values)));
-  if (layout().mode == Mode::kSync) pusher_.Grant(from, layout().FirstBatch(version));
+  if (layout().mode == Mode::kSync) {
+    pusher_.Grant(from, layout().FirstBatch(std::min(version, layout().last_version())));
+  }
   RestIfDue();
   return absl::OkStatus();
 }

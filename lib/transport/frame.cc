@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "base/status.h"
+#include "peertrain/job.h"
 #include "peertrain/v1/peer.pb.h"
 
 namespace peertrain {
@@ -103,7 +104,18 @@ struct BodyEncoder {
   void operator()(const Slice& slice) const { message.mutable_slice()->set_serial(slice.serial); }
 };
 
+// The protocol adds to these, and no job comes near the limit.
+bool CountsAreInRange(const v1::Message& message) {
+  const auto counts = {
+      message.pull().version(),    message.pull().pause(),       message.values().version(),
+      message.gradient().batch(),  message.gradient().version(), message.seal().batch(),
+      message.seal().version(),    message.credit().summed(),    message.rest().pause(),
+      message.rest().next_batch(), message.norm().version()};
+  return std::min(counts) >= 0 && std::max(counts) <= kUnlimitedBatches;
+}
+
 absl::StatusOr<MessageBody> DecodeBody(const v1::Message& message, Payload payload) {
+  if (!CountsAreInRange(message)) return absl::InternalError("a message has an impossible number");
   switch (message.body_case()) {
     case v1::Message::kPull: {
       const v1::Pull& wire = message.pull();

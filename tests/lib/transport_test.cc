@@ -58,6 +58,12 @@ TEST_CASE("A frame decodes wherever the network cuts it, but not when it is cut 
   CHECK_FALSE(DecodeInTwoParts(bytes + "x", 3).ok());
 }
 
+TEST_CASE("A number that no job reaches is refused before the protocol can add to it") {
+  for (const int64_t summed : {int64_t{-1}, INT64_MAX}) {
+    CHECK_FALSE(DecodeInTwoParts(EncodeFrameHead({.parcels = {{Credit{summed}}}}), 0).ok());
+  }
+}
+
 template <typename Kind>
 Kind AfterTheWire(const Kind& message) {
   const std::string bytes = EncodeFrameHead({.parcels = {{message}}});
