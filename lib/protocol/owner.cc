@@ -54,6 +54,10 @@ absl::Status Owner::Receive(int from, Gradient gradient) {
 
 absl::Status Owner::Receive(int from, Seal seal) {
   const int64_t batch = seal.batch;
+  // Once all rest, empty updates would be made all the way to that batch.
+  if (IsAbsent(batch)) {
+    return absl::InternalError(absl::StrCat("batch ", batch, " is sealed after its worker's rest"));
+  }
   RETURN_IF_ERROR(inbox_.Add(from, std::move(seal), WindowOf(from)));
   latest_sealed_ = std::max(latest_sealed_, batch);
   Advance(from);
@@ -61,7 +65,9 @@ absl::Status Owner::Receive(int from, Seal seal) {
 }
 
 absl::Status Owner::Receive(int from, Rest rest) {
-  if (rest.pause != pauses_ + 1 || rest.next_batch < 0 ||
+  const bool sealed_later =
+      latest_sealed_ >= rest.next_batch && context_.layout.WorkerOf(latest_sealed_) == from;
+  if (rest.pause != pauses_ + 1 || rest.next_batch < 0 || sealed_later ||
       context_.layout.WorkerOf(rest.next_batch) != from ||
       !rests_.emplace(from, rest.next_batch).second) {
     return absl::InternalError(absl::StrCat("it rests out of turn, for pause ", rest.pause));

@@ -222,5 +222,13 @@ TEST_CASE_METHOD(TwoWorkers, "A message that breaks the protocol is refused and 
   CHECK(*node->ValuesOf(1) == 10);
 }
 
+TEST_CASE_METHOD(TwoWorkers, "A peer cannot both rest before a batch and seal it") {
+  const Rest rest{.pause = 1, .next_batch = 1};
+  const bool rests_first = GENERATE(true, false);
+  REQUIRE_OK(rests_first ? FromPeer(rest) : FromPeer(PeerSeal()));
+  CheckError(rests_first ? FromPeer(PeerSeal()) : FromPeer(rest), absl::StatusCode::kInternal,
+             "rest");
+}
+
 }  // namespace
 }  // namespace peertrain::test
