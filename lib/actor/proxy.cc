@@ -190,7 +190,7 @@ absl::Status PeerProxy::Send(bool finishing) {
   absl::Status status = Settle(worker_, pause, unsent_, finishing);
   if (status.ok()) {
     unsent_.clear();
-  } else if (!worker_.done()) {
+  } else if (!worker_.done() && !IsRollback(status)) {
     // The caller has no handle to this pause, and the peers would wait in it.
     worker_.Abort(status);
   }

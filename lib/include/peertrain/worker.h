@@ -40,11 +40,11 @@ struct Callbacks {
 //   }
 //   return worker.Finish();
 //
-// Not thread-safe. The library never prints, exits or handles signals.
+// Not thread-safe. The library never prints or exits, and handles signals only when asked.
 //
 // When a worker is lost, leaves or joins, the job returns to its last snapshot; see recovery.h. Run
-// goes on by itself. In a loop of your own, the call that meets this ends any open pause and returns
-// a status for which IsRollback holds. The rank and the workers may have changed by then.
+// goes on by itself. In a loop of your own, the call that meets this ends any open pause and
+// returns a status for which IsRollback holds. The rank and the workers may have changed by then.
 //
 // After these two the job is unchanged, and a loop of your own can go on:
 //   InvalidArgument     a bad model, option or argument, workers that differ, too little GPU memory

@@ -2,12 +2,14 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <future>
 #include <numeric>
 
 #include "base/status.h"
 #include "lib/gpu/gpu_toy.h"
 #include "lib/threaded_job.h"
+#include "support/scratch_dir.h"
 
 namespace peertrain::test {
 namespace {
@@ -40,6 +42,35 @@ TEST_CASE("Any number of GPUs gives the same bits, however early the owners sum"
       CHECK(trained.sha256 == alone.sha256);
     }
   }
+}
+
+TEST_CASE("A checkpoint of GPUs resumes on another number of them, with the same bits") {
+  if (!HasGpu()) return;
+  const ToyJob job = QuickGpuJob();
+  const Settings settings{.weight_decay = 0.3, .average_decay = 0.9};
+  const ScratchDir folder;
+  std::atomic<int> restarts = 0;
+  const auto resuming = [&](const ToyJob& toy, JobOptions& options) {
+    options.recovery = {.restore =
+                            [&](const Restart& restart) {
+                              restarts += restart.batches > 0;
+                              return absl::OkStatus();
+                            },
+                        .checkpoint_folder = folder / "saved",
+                        .start = Start::kResume,
+                        .checkpoint_every = std::chrono::milliseconds(0)};
+    absl::StatusOr<Callbacks> callbacks = OnGpu(toy, options);
+    if (!callbacks.ok()) return callbacks;
+    // Or the job could end before its first checkpoint is on the disk.
+    callbacks->compute = [compute = callbacks->compute](Batch& batch) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      return compute(batch);
+    };
+    return callbacks;
+  };
+  const Trained whole = Train(job, settings, 2, resuming)[0];
+  CHECK(Train(job, settings, 3, resuming)[0].sha256 == whole.sha256);
+  CHECK(restarts == 3);
 }
 
 TEST_CASE("A gradient from the host is added in parts when it is larger than the staging buffer") {

@@ -1,0 +1,229 @@
+// Jobs that are joined, stopped and resumed, and that outlive their coordinator, over real gRPC.
+// Threads cannot be killed, so kills are left to the simulator and the end-to-end tests.
+
+#include <atomic>
+#include <csignal>
+#include <deque>
+#include <filesystem>
+#include <thread>
+
+#include "actor/scratch_blobs.h"
+#include "lib/one_tensor.h"
+#include "protocol/snapshotter.h"
+#include "support/scratch_dir.h"
+
+namespace peertrain::test {
+namespace {
+
+using namespace std::chrono_literals;
+using server::CoordinatorServer;
+
+constexpr int64_t kBatches = 240;
+constexpr int64_t kMidway = 100;
+
+struct Result {
+  absl::Status status;
+  std::string sha256;
+  // The pauses that its own state has been through.
+  std::string pauses;
+  std::vector<Restart> restarts;
+  std::vector<std::string> warnings;
+};
+
+// Workers of one indexed job, each on a thread. The job waits at kMidway until it has been
+// disturbed.
+class Crew {
+ public:
+  explicit Crew(int workers, JobOptions options = {.batches_per_update = 4})
+      : options_(std::move(options)), workers_(workers) {
+    server_ = Unwrap(CoordinatorServer::Start({.workers = workers}));
+    address_ = server_->address();
+    for (int rank = 0; rank < workers; ++rank) Start(rank, Arrival::kFounder);
+  }
+
+  void Start(int rank, Arrival arrival) {
+    JobOptions options = options_;
+    if (arrival != Arrival::kFounder) options.batches_per_update = 0;
+    options.placement = {
+        .coordinator = address_, .rank = rank, .workers = workers_, .arrival = arrival};
+    threads_.emplace_back([this, options, &result = results_.emplace_back()] {
+      result.status = Train(options, result);
+    });
+  }
+
+  void AwaitMidway() const { midway_.wait(false); }
+  CoordinatorServer& server() { return *server_; }
+  void RestartCoordinator() {
+    const std::string file = server_->credentials_file();
+    const std::string kept = file + ".kept";
+    std::filesystem::copy_file(file, kept);
+    server_.reset();
+    std::filesystem::rename(kept, file);
+    server_ = Unwrap(CoordinatorServer::Start({.workers = workers_, .address = address_}));
+  }
+
+  const std::deque<Result>& Finish(bool was_disturbed = true) {
+    if (!was_disturbed) disturbed_ = true;
+    threads_.clear();
+    return results_;
+  }
+
+ private:
+  absl::Status Train(JobOptions options, Result& result) {
+    Model model = OneTensor({300, 100});
+    const Param frozen = model.Add({"dense", "frozen"}, {5}, Constant(1), {.frozen = true});
+    options.batches = kBatches;
+    options.pause_every = 40;
+    options.timeout = 60s;
+    options.warn = [&](const std::string& text) { result.warnings.push_back(text); };
+    options.recovery.save = [&] { return result.pauses; };
+    options.recovery.restore = [&](const Restart& restart) {
+      result.pauses = restart.states.empty() ? "" : restart.states.back();
+      result.restarts.push_back(restart);
+      disturbed_ = true;
+      return absl::OkStatus();
+    };
+    ASSIGN_OR_RETURN(Worker worker, Worker::Join(model, Adam({}).WithAverages(), options));
+    const auto compute = [&](Batch& batch) {
+      if (batch.index() >= kMidway && !midway_.exchange(true)) midway_.notify_all();
+      // Slowly, so that the disturbance lands before the end; a snapshot needs batches to go on.
+      if (midway_ && !disturbed_) std::this_thread::sleep_for(200ms);
+      const TensorView<const float> values = batch.Pull(kWeights);
+      const float target = batch.Pull(frozen)[0] + static_cast<float>(batch.index() % 7);
+      std::ranges::transform(values, batch.Gradient(kWeights).begin(),
+                             [&](float value) { return value - target; });
+      return BatchResult{};
+    };
+    const auto pause = [&](Pause& each) {
+      absl::StrAppend(&result.pauses, each.stats().batches, " ");
+      return each.Set(frozen, std::vector<float>(5, static_cast<float>(each.version())));
+    };
+    RETURN_IF_ERROR(worker.Run({.compute = compute, .pause = pause}));
+    result.sha256 = worker.ParamsSha256();
+    return absl::OkStatus();
+  }
+
+  const JobOptions options_;
+  const int workers_;
+  std::unique_ptr<CoordinatorServer> server_;
+  std::string address_;
+  std::atomic<bool> midway_ = false;
+  std::atomic<bool> disturbed_ = false;
+  std::deque<Result> results_;
+  std::vector<std::jthread> threads_;
+};
+
+void CheckAsIfUndisturbed(const std::deque<Result>& results) {
+  static const std::string wanted = Crew(1).Finish(/*was_disturbed=*/false).front().sha256;
+  for (const Result& result : results) {
+    REQUIRE_OK(result.status);
+    CHECK(result.sha256 == wanted);
+    CHECK(result.pauses == "40 80 120 160 200 240 ");
+    CHECK(!result.restarts.empty());
+  }
+}
+
+TEST_CASE("Workers that join in mid-run inherit K, and change no bit") {
+  Crew crew(GENERATE(1, 3));
+  crew.AwaitMidway();
+  crew.Start(0, Arrival::kExtra);
+  const std::deque<Result>& results = crew.Finish();
+  CheckAsIfUndisturbed(results);
+  const Restart& newcomers = results.back().restarts.at(0);
+  CHECK(newcomers.batches > kMidway);
+  CHECK(newcomers.workers == results.size());
+  CHECK(!newcomers.former_rank);
+  CHECK(results.front().restarts.at(0).former_rank == 0);
+  CHECK(absl::StrContains(results.front().warnings.at(0), "1 worker joined"));
+}
+
+TEST_CASE("Workers carry on with a restarted coordinator") {
+  Crew crew(3, {.batches_per_update = 4, .recovery = {.snapshot_every = 0ms}});
+  crew.AwaitMidway();
+  crew.RestartCoordinator();
+  CheckAsIfUndisturbed(crew.Finish());
+}
+
+TEST_CASE("A job that is stopped resumes on other workers, and with its own K") {
+  const ScratchDir folder;
+  JobOptions options{.batches_per_update = 4, .recovery = {.checkpoint_folder = folder / "saved"}};
+  options.recovery.leave_on_signal = GENERATE(false, true);
+  {
+    Crew crew(3, options);
+    crew.AwaitMidway();
+    if (options.recovery.leave_on_signal) {
+      std::raise(SIGTERM);
+    } else {
+      crew.server().Stop();
+    }
+    int saved = 0;
+    for (const Result& result : crew.Finish()) {
+      CHECK(absl::IsCancelled(result.status));
+      saved += absl::StrContains(result.status.message(), "with a checkpoint after");
+    }
+    // All were signalled, but the first to say so may have left by then.
+    CHECK(saved >= (options.recovery.leave_on_signal ? 1 : 3));
+  }
+  CheckBadInput(Crew(1, options).Finish().front().status,
+                "holds the checkpoints of an earlier run");
+
+  options.recovery.start = Start::kResume;
+  options.batches_per_update = 2;
+  CheckBadInput(Crew(1, options).Finish().front().status,
+                R"(batches_per_update is "4" in the checkpoint but "2" now)");
+
+  options.batches_per_update = 0;
+  Crew resumed(2, options);
+  CheckAsIfUndisturbed(resumed.Finish());
+  CHECK(resumed.Finish().back().restarts.at(0).batches > kMidway);
+}
+
+TEST_CASE("Recovery's options and hooks are checked") {
+  const auto join = [](Recovery recovery) {
+    return Worker::Join(OneTensor(), Sgd({}), {.batches = 10'000, .recovery = std::move(recovery)});
+  };
+  CheckBadInput(join({.start = Start::kResume}), "checkpoint_folder is empty");
+  CheckBadInput(join({.snapshot_every = 1s, .snapshots = false}), "snapshots is false");
+  const ScratchDir folder;
+  Worker worker = Unwrap(join({.save = [] { return std::string(kMaxStateBytes + 1, 'x'); },
+                               .checkpoint_folder = folder / "saved",
+                               .checkpoint_every = 0ms}));
+  const auto slowly = [](Batch& batch) {
+    std::this_thread::sleep_for(1ms);
+    return Descend(batch);
+  };
+  CheckBadInput(worker.Run(slowly), "Recovery::save gave 1048577 bytes");
+}
+
+TEST_CASE("Each part's copy is on another host, if there is one") {
+  const auto guardians = [](const std::string& hosts) {
+    std::vector<Member> members;
+    for (const char host : hosts) members.push_back({.host = {host}});
+    return Guardians(members);
+  };
+  CHECK(guardians("a") == std::vector<int>{0});
+  CHECK(guardians("aaa") == std::vector<int>{1, 2, 0});
+  CHECK(guardians("aabb") == std::vector<int>{2, 3, 0, 1});
+  CHECK(guardians("aaab") == std::vector<int>{3, 3, 3, 0});
+}
+
+TEST_CASE("A blob that memory has no room for is kept in a file") {
+  const auto open_files = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  };
+  const Vault::MakeBlob make = ScratchBlobs(/*memory_bytes=*/40);
+  const auto before = open_files();
+  const auto in_memory = Unwrap(make(8));
+  CHECK(open_files() == before);
+  const auto in_file = Unwrap(make(8));
+  CHECK(open_files() == before + 1);
+  for (const auto& blob : {in_memory, in_file}) {
+    std::vector<float> floats = {1, 2, 3};
+    REQUIRE_OK(blob->Write(5, floats));
+    REQUIRE_OK(blob->Read(6, std::span(floats).first(2)));
+    CHECK(floats == std::vector<float>{2, 3, 3});
+  }
+}
+
+}  // namespace
+}  // namespace peertrain::test
