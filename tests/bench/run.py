@@ -8,11 +8,12 @@ from pathlib import Path
 from beside_spacy import measure_quality, measure_speed
 from exchange import measure_exchange, measure_large_tensor
 from modes import measure_memory, measure_mode_scores, measure_slow_link, measure_stragglers
+from recovery import measure_kills, measure_large_protection, measure_protection, measure_tls
 from sparse import measure_sparse
 from trainers import HERE, Job
 
 REFERENCE_JOB = {"training.max_epochs": 10, "training.patience": 0, "training.eval_frequency": 500}
-ON_CORPORA = {"speed", "quality", "mode-scores"}
+ON_CORPORA = {"speed", "quality", "mode-scores", "kills", "protection"}
 
 
 def main() -> None:
@@ -27,13 +28,17 @@ def main() -> None:
         "memory": measure_memory,
         "sparse": lambda: measure_sparse(arguments.repeats),
         "large-tensor": measure_large_tensor,
+        "kills": lambda: measure_kills(reference),
+        "protection": lambda: measure_protection(reference, cores, arguments.repeats),
+        "protection-1gb": measure_large_protection,
+        "tls": lambda: measure_tls(arguments.repeats),
     }
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument(
         "--only", choices=parts, nargs="+", action="extend", metavar="PART", help=", ".join(parts)
     )
     parser.add_argument(
-        "--repeats", type=int, default=5, help="timed runs in speed, exchange and sparse"
+        "--repeats", type=int, default=5, help="timed runs, where a part makes several"
     )
     parser.add_argument(
         "--shared",

@@ -9,13 +9,15 @@ import contextlib
 import re
 import socket
 import sys
+import tempfile
 from collections.abc import Callable
 
 from programs import TIMEOUT, Figures, command_of, environment, figures_in
 from trainers import BIN
 
 HOST = "127.0.0.1"
-# Free ports have five digits, so a message keeps its length.
+# A relay has its target's port, which a call's proof of the secret is bound to.
+RELAY_HOST = "127.0.0.2"
 ADDRESS = re.compile(rb"127\.0\.0\.1:(\d{5})")
 CHUNK_BYTES = 1 << 22
 
@@ -28,10 +30,10 @@ class Relays:
         self.delayed_bytes = 0
         self.tasks = tasks
         self.listeners: list[asyncio.Task[None]] = []
-        self.stand_ins: dict[int, int] = {}
+        self.relayed: set[int] = set()
 
-    def before_coordinator(self, port: int) -> int:
-        return self._listen(port, 0, lambda data: ADDRESS.sub(self._stand_in, data))
+    def before_coordinator(self, port: int) -> None:
+        self._listen(port, 0, lambda data: ADDRESS.sub(self._stand_in, data))
 
     def close(self) -> None:
         for listener in self.listeners:
@@ -39,11 +41,12 @@ class Relays:
 
     def _stand_in(self, address: re.Match[bytes]) -> bytes:
         port = int(address[1])
-        if port not in self.stand_ins:
-            self.stand_ins[port] = self._listen(port, self.delay, bytes)
-        return f"{HOST}:{self.stand_ins[port]}".encode()
+        if port not in self.relayed:
+            self.relayed.add(port)
+            self._listen(port, self.delay, bytes)
+        return f"{RELAY_HOST}:{port}".encode()
 
-    def _listen(self, target: int, delay: float, rewrite_answers: Rewrite) -> int:
+    def _listen(self, target: int, delay: float, rewrite_answers: Rewrite) -> None:
         async def connect(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             far_reader, far_writer = await asyncio.open_connection(HOST, target, limit=CHUNK_BYTES)
             self.tasks.create_task(self._pass_on(reader, far_writer, delay, bytes))
@@ -55,10 +58,9 @@ class Relays:
 
         # asyncio turns Nagle's algorithm off only on sockets that name their protocol.
         listener = socket.socket(proto=socket.IPPROTO_TCP)
-        listener.bind((HOST, 0))
+        listener.bind((RELAY_HOST, target))
         listener.listen()
         self.listeners.append(self.tasks.create_task(serve()))
-        return int(listener.getsockname()[1])
 
     async def _pass_on(
         self,
@@ -87,17 +89,20 @@ class Relays:
 
 
 async def run_job(
-    program: str, workers: int, settings: dict[str, float], delay: float
+    program: str, workers: int, settings: dict[str, float], delay: float, credentials: str
 ) -> list[Figures]:
     start, pipe = asyncio.create_subprocess_exec, asyncio.subprocess.PIPE
-    processes = [await start(BIN / "peertrain-server", f"--workers={workers}", stdout=pipe)]
+    options = [f"--workers={workers}", f"--credentials={credentials}"]
+    processes = [await start(BIN / "peertrain-server", *options, stdout=pipe)]
     try:
         async with asyncio.timeout(TIMEOUT), asyncio.TaskGroup() as tasks:
             assert processes[0].stdout
             port = int((await processes[0].stdout.readline()).split(b":")[1])
             relays = Relays(delay, tasks)
+            relays.before_coordinator(port)
             env = environment(shared_memory=False) | {
-                "PEERTRAIN_COORDINATOR": f"{HOST}:{relays.before_coordinator(port)}",
+                "PEERTRAIN_COORDINATOR": f"{RELAY_HOST}:{port}",
+                "PEERTRAIN_CREDENTIALS": credentials,
                 "PEERTRAIN_WORKERS": str(workers),
             }
             for rank in range(workers):
@@ -121,4 +126,5 @@ def launch_delayed(
     program: str, workers: int, settings: dict[str, float], delay: float
 ) -> list[Figures]:
     """`delay` is in seconds, each way."""
-    return asyncio.run(run_job(program, workers, settings, delay))
+    with tempfile.TemporaryDirectory() as folder:
+        return asyncio.run(run_job(program, workers, settings, delay, f"{folder}/credentials"))

@@ -1,0 +1,250 @@
+"""What kills, joins, protection and TLS cost."""
+
+import itertools
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from socket import socket
+
+from programs import TIMEOUT, Figures, command_of, environment, figures_in
+from tables import describe_times, note, print_table
+from trainers import BIN, Job, train_peertrain
+
+KILL_EVERY = 15
+KILLS = 4
+LAUNCH: list[str | Path] = [BIN / "peertrain-launch", "--max-restarts=100"]
+
+
+def children_of(pid: int) -> list[int]:
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for each in lists for child in each.read_text().split()]
+
+
+def kill_rank(launcher: int, rank: int) -> None:
+    for worker in children_of(children_of(launcher)[0]):
+        variables = Path(f"/proc/{worker}/environ").read_bytes().split(b"\0")
+        if f"PEERTRAIN_RANK={rank}".encode() in variables:
+            os.kill(worker, signal.SIGKILL)
+            return
+    sys.exit(f"error: rank {rank} is not there to be killed")
+
+
+class Watched:
+    """A launcher, and what its workers have reported so far."""
+
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self.process = process
+        self.reports: list[Figures] = []
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        assert self.process.stdout
+        for line in self.process.stdout:
+            self.reports += figures_in(line)
+
+    def wait_for(self, condition: Callable[[], bool], patience: float = TIMEOUT) -> None:
+        deadline = time.monotonic() + patience
+        while not condition():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                sys.exit(f"error: {self.process.args!r} has ended, or does not get on")
+            time.sleep(0.05)
+
+    def updates(self, start: float = 0, end: float = float("inf")) -> list[Figures]:
+        found = [each for each in self.reports if "batch" in each and start <= each["time"] <= end]
+        return sorted(found, key=lambda each: each["time"])
+
+    def has_workers(self, workers: int) -> bool:
+        return self.updates()[-1]["workers"] == workers
+
+    def restarts(self) -> list[float]:
+        return [each["time"] for each in self.reports if "restart_at" in each]
+
+    def snapshots(self) -> list[float]:
+        return [each["time"] for each in self.reports if "snapshot" in each]
+
+
+@contextmanager
+def watch(command: list[str | Path]) -> Iterator[Watched]:
+    """SIGKILL ends it, since the job would otherwise save first."""
+    with tempfile.TemporaryDirectory() as folder:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment(shared_memory=True),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+        try:
+            yield Watched(process)
+        finally:
+            process.kill()
+            process.wait()
+
+
+@contextmanager
+def paced_job(workers: int, settings: dict[str, float], *options: str) -> Iterator[Watched]:
+    program = command_of("recovery_bench", settings)
+    with watch([*LAUNCH, f"--workers={workers}", *options, "--", *program]) as job:
+        job.wait_for(lambda: len(job.updates()) > 3)
+        yield job
+
+
+def speed(updates: list[Figures]) -> float:
+    """Replays count for nothing."""
+    return (updates[-1]["batch"] - updates[0]["batch"]) / (updates[-1]["time"] - updates[0]["time"])
+
+
+def speed_for(job: Watched, seconds: float) -> float:
+    start = time.monotonic()
+    time.sleep(seconds)
+    return speed(job.updates(start))
+
+
+def measure_sleeping_kills() -> list[str]:
+    with paced_job(4, {"checkpoints": 1}) as job:
+        calm = speed_for(job, KILL_EVERY)
+        start = time.monotonic()
+        pauses = []
+        for rank in range(KILLS):
+            killed_at = time.monotonic()
+            kill_rank(job.process.pid, rank)
+            time.sleep(KILL_EVERY)
+            restored = min(t for t in job.restarts() if t > killed_at)
+            pauses.append(job.updates(restored)[0]["time"] - killed_at)
+        return [describe_times(pauses), f"{speed(job.updates(start)) / calm:.1%}"]
+
+
+def measure_joins() -> str:
+    with socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    settings: dict[str, float] = {"batches_per_update": 8}
+    with paced_job(4, settings, f"--listen={address}") as job, ExitStack() as joiners:
+        gaps = []
+        for workers in range(5, 9):
+            started = time.monotonic()
+            joiners.enter_context(watch([*LAUNCH, f"--join={address}", "--workers=1"]))
+            job.wait_for(partial(job.has_workers, workers))
+            times = [each["time"] for each in job.updates(started)]
+            gaps.append(max(b - a for a, b in itertools.pairwise(times)))
+            time.sleep(1)
+        return describe_times(gaps)
+
+
+def time_trainer(job: Job, kills: bool) -> tuple[float, int, str]:
+    """The seconds, the kills and the parameters' digest."""
+    with tempfile.TemporaryDirectory() as output:
+        command = [*LAUNCH, "--workers=2", job.config, "--output", output, *job.arguments()]
+        env = environment(shared_memory=True) | {"PEERTRAIN_PYTHON": sys.executable}
+        started = time.monotonic()
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(command, env=env, stdout=quiet, stderr=quiet) as process:
+            for count in itertools.count():
+                try:
+                    process.wait(KILL_EVERY if kills else TIMEOUT)
+                    break
+                except subprocess.TimeoutExpired:
+                    kill_rank(process.pid, count % 2)
+        if process.returncode != 0:
+            sys.exit("error: the trainer failed")
+        summary = json.loads((Path(output) / "summary.json").read_text())
+        return time.monotonic() - started, count, summary["params_sha256"]
+
+
+def measure_kills(reference: Job) -> None:
+    note("kills: sleeping compute")
+    rows = [["4 workers, 5 MB, batches that sleep 10 ms", str(KILLS), *measure_sleeping_kills()]]
+    note("kills: the trainer")
+    job = reference.changed({"training.max_epochs": 50})
+    calm, _, digest = time_trainer(job, kills=False)
+    disturbed, kills, same = time_trainer(job, kills=True)
+    if same != digest:
+        sys.exit("error: the kills have changed the result")
+    rows.append(["the reference job on 2 workers", str(kills), "", f"{calm / disturbed:.1%}"])
+    print_table(["a kill every 15 s", "kills", "from a kill to a batch", "throughput kept"], rows)
+    note("joins")
+    print_table(["the longest gap between updates at a join"], [[measure_joins()]])
+
+
+def measure_protection(reference: Job, cores: list[int], repeats: int) -> None:
+    note("protection: the trainer")
+    bare = replace(reference, flags=("--no-snapshots",))
+    pairs = [[train_peertrain(job, cores) for job in (bare, reference)] for _ in range(repeats)]
+    without, protected = (
+        statistics.median(pair[side].words_per_second for pair in pairs) for side in (0, 1)
+    )
+    costs = [1 - b.words_per_second / a.words_per_second for a, b in pairs]
+    spread = f"{min(costs):.1%} to {max(costs):.1%}"
+    rows = [["the reference job on 2 workers", f"{1 - protected / without:.1%} ({spread})"]]
+
+    note("protection: sleeping compute")
+    with paced_job(4, {"snapshots": 0}) as job:
+        without = speed_for(job, 35)
+    with paced_job(4, {"checkpoints": 1}) as job:
+        cost = 1 - speed_for(job, 35) / without
+    rows.append(["4 workers, 5 MB, batches that sleep 10 ms", f"{cost:.1%}"])
+    print_table(["with no faults", "protection costs"], rows)
+
+
+def measure_large_protection() -> None:
+    note("protection: 1 GB, until its second snapshot")
+    with paced_job(2, {"bytes": 1e9, "batches_per_update": 2, "batch_seconds": 0}) as job:
+        job.wait_for(lambda: len(job.snapshots()) >= 2, patience=3 * TIMEOUT)
+        first, second = job.snapshots()[:2]
+        # One whole cycle, from just before a snapshot; and as long a time before it, with none.
+        lead = 10
+        cycle = speed(job.updates(first - lead, second - lead))
+        calm = speed(job.updates(max(job.updates()[5]["time"], 2 * first - second), first - lead))
+        usual = 2 / calm
+        around = job.updates(first - lead, first + 3 * lead)
+        lost = around[-1]["time"] - around[0]["time"] - usual * (len(around) - 1)
+    header = ["an update", "a snapshot loses", "snapshots come every", "cost over that cycle"]
+    cells = [
+        f"{usual:.2f} s",
+        f"{lost:.1f} s",
+        f"{second - first:.0f} s",
+        f"{1 - cycle / calm:.1%}",
+    ]
+    print_table(["1 GB with Adam on 2 workers", *header], [["", *cells]])
+
+
+def measure_tls(repeats: int) -> None:
+    """On an address off loopback, in a network namespace of its own."""
+    script = 'ip link set lo up && ip address add 10.99.0.1/32 dev lo && exec "$@"'
+    inside: list[str | Path] = ["unshare", "--map-root-user", "--net", "sh", "-c", script, "sh"]
+
+    def seconds(size: int, rounds: int, *options: str) -> float:
+        program = command_of("exchange_bench", {"bytes": size, "rounds": rounds})
+        done = subprocess.run(
+            [*inside, *LAUNCH, "--workers=2", "--listen=10.99.0.1:0", *options, "--", *program],
+            env=environment(shared_memory=False),
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT,
+        )
+        if done.returncode != 0:
+            sys.exit(f"error: the exchange failed in a network namespace:\n{done.stderr}")
+        return max(each["seconds"] for each in figures_in(done.stdout))
+
+    rows = []
+    for name, size, rounds in [("64 B", 64, 5000), ("5 MB", 5_000_000, 100)]:
+        note(f"TLS: {name}")
+        runs = [
+            (seconds(size, rounds, "--insecure"), seconds(size, rounds)) for _ in range(repeats)
+        ]
+        plain, encrypted = ([run[side] for run in runs] for side in (0, 1))
+        ratio = statistics.median(encrypted) / statistics.median(plain)
+        rows.append([name, describe_times(plain), describe_times(encrypted), f"{ratio:.2f}×"])
+    print_table(["an exchange over sockets", "`--insecure`", "mutual TLS", "ratio"], rows)
