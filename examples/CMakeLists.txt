@@ -6,7 +6,7 @@ if(NOT TARGET peertrain::peertrain)
   find_package(peertrain REQUIRED)
 endif()
 
-foreach(example minimal own_loop peer_proxy softmax_regression text_classifier word2vec)
+foreach(example minimal own_loop peer_proxy softmax_regression survivor text_classifier word2vec)
   add_executable(${example} ${example}.cc)
   target_link_libraries(${example} PRIVATE peertrain::peertrain)
 endforeach()

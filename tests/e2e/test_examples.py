@@ -54,9 +54,32 @@ def test_the_small_examples_find_the_line(run, example, workers):
         assert f"points in {600 if workers == 1 else 900} batches" in output
 
 
+def test_the_survivor_reads_each_line_once_though_a_worker_is_killed(launcher, bin_dir, tmp_path):
+    # Rank 1 dies half a second into the job, and its replacement lives.
+    script = """
+        if [ $PEERTRAIN_RANK = 1 ] && [ -z "$PEERTRAIN_ARRIVAL" ]; then
+            (until ls "$1"/*.* >/dev/null 2>&1; do sleep 0.01; done; sleep 0.5; kill -9 $$) &
+        fi
+        exec "$0" "$1"
+    """
+    done = launcher.run("--workers", 2, "--", "sh", "-c", script, bin_dir / "survivor", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "rank 1 was lost" in done.stderr
+    assert "1200 lines" in done.stdout
+    line = re.search(r"y = (\S+)x \+ (\S+)", done.stdout)
+    assert [float(line[1]), float(line[2])] == pytest.approx([3, 2], abs=0.05)
+
+
 @pytest.mark.parametrize(
     "command",
-    ["minimal -x", "own_loop -x", "peer_proxy -x", "text_classifier a b -x", "word2vec a -x"],
+    [
+        "minimal -x",
+        "own_loop -x",
+        "survivor -x",
+        "peer_proxy -x",
+        "text_classifier a b -x",
+        "word2vec a -x",
+    ],
 )
 def test_no_example_ignores_a_flag(attempt, command):
     done = attempt(*command.split())
