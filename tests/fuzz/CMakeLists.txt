@@ -38,3 +38,7 @@ target_link_libraries(peer_messages PUBLIC protobuf::libprotobuf)
 peertrain_fuzzer(wire_fuzzer
   SOURCES transport/frame.cc protocol/*.cc model/*.cc optim/*.cc device/cpu/*.cc device/square_sum.cc
   LINK peer_messages hwy::hwy)
+
+peertrain_fuzzer(checkpoint_fuzzer
+  SOURCES checkpoint/checkpoint_file.cc checkpoint/checkpoint_header.cc
+  LINK ZLIB::ZLIB)
