@@ -73,7 +73,7 @@ void PrintRecovery(const TrainOptions& options, const JobRecord& record, bool in
   const std::string& address = options.placement.coordinator;
   if (!address.empty()) {
     PrintLine(absl::StrCat("Address    ", address, "; to add workers: peertrain-launch --join ",
-                           address, " --workers N, with the same config and flags"));
+                           address, " --workers N"));
   } else if (options.recovery.snapshot_seconds || !options.recovery.snapshots) {
     PrintWarning("--snapshot-every and --no-snapshots have no effect on a worker without peers");
   }
