@@ -40,28 +40,33 @@ class SmallJob(Peertrain):
         )
 
     @contextlib.contextmanager
-    def held_in_mid_run(self, *more):
-        """Yields a job that is stopped by SIGSTOP, with models and two checkpoints of its own."""
-        arguments = self.train_arguments(*ARITHMETIC, "--checkpoint-every", 0.01, *more)
+    def past_batch_70(self, *more):
+        """Yields a running job. A full pipe holds it back, so it cannot end while nobody reads."""
         with subprocess.Popen(
-            [self.bin_dir / "peertrain", *arguments],
+            [self.bin_dir / "peertrain", *self.train_arguments(*ARITHMETIC, "-VV", *more)],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             env=environment(),
+            pipesize=4096,
         ) as process:
             try:
-                deadline = time.monotonic() + TIMEOUT
-                while not self.is_under_way():
-                    assert process.poll() is None, process.stdout.read()
-                    assert time.monotonic() < deadline
-                    time.sleep(0.001)
-                process.send_signal(signal.SIGSTOP)
-                os.waitpid(process.pid, os.WUNTRACED)
-                assert not (self.output / "summary.json").exists()
+                assert any(line.startswith("batch 70:") for line in process.stdout)
                 yield process
             finally:
                 process.kill()
+
+    @contextlib.contextmanager
+    def held_in_mid_run(self):
+        """Yields a job that is stopped by SIGSTOP, with models and two checkpoints of its own."""
+        with self.past_batch_70("--checkpoint-every", 0) as process:
+            while not self.is_under_way():
+                assert process.stdout.readline()
+                time.sleep(0.02)
+            process.send_signal(signal.SIGSTOP)
+            os.waitpid(process.pid, os.WUNTRACED)
+            assert not (self.output / "summary.json").exists()
+            yield process
 
     def is_under_way(self):
         numbers = [int(path.stem.split("-")[1]) for path in self.checkpoints()]
@@ -69,7 +74,9 @@ class SmallJob(Peertrain):
 
 
 def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    """Without a killed writer's drafts, which any job may tidy away."""
+    files = [p for p in folder.rglob("*") if p.is_file() and ".peertrain-writer-" not in str(p)]
+    return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
 def resumed_at(result):
@@ -120,17 +127,7 @@ def test_a_killed_job_resumes_to_the_same_result(killed, undisturbed, workers):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_first(job, undisturbed, number):
-    arguments = job.train_arguments(*ARITHMETIC, "-VV")
-    with subprocess.Popen(
-        [job.bin_dir / "peertrain", *arguments],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        env=environment(),
-        # A full pipe holds the job back, however late the signal comes.
-        pipesize=4096,
-    ) as process:
-        next(line for line in process.stdout if line.startswith("batch 70:"))
+    with job.past_batch_70() as process:
         process.send_signal(number)
         rest = process.stdout.read()
         assert process.wait(TIMEOUT) == 128 + number
@@ -139,6 +136,16 @@ def test_a_signal_saves_first(job, undisturbed, number):
     computed = 1 + max(map(int, re.findall(r"^batch (\d+):", rest, re.MULTILINE)), default=70)
     assert computed - 2 <= resumed_at(job.try_train("--resume")) < STEPS
     assert job.result() == undisturbed
+
+
+def test_the_best_score_and_patience_are_resumed(job):
+    # The score never changes, so patience runs from the first evaluation.
+    stuck = ("--training.optimizer.learn_rate", 0, "--training.patience", 300)
+    with job.past_batch_70(*stuck) as process:
+        process.terminate()
+        process.stdout.read()
+    assert resumed_at(job.try_train("--resume", *stuck)) > 60
+    assert (job.summary()["stopped_by"], job.summary()["batches"]) == ("patience", 360)
 
 
 def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(killed, undisturbed):
@@ -231,6 +238,7 @@ def test_a_second_live_job_is_refused(job, undisturbed):
             assert "--overwrite" not in result.stderr
         assert contents(job.output) == before
         first.send_signal(signal.SIGCONT)
+        first.stdout.read()
         assert first.wait(TIMEOUT) == 0
     assert job.result() == undisturbed
 
@@ -240,7 +248,7 @@ def resume_with_files_up_to(job, size):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
-    arguments = job.train_arguments("--resume", "--checkpoint-every", 0.01)
+    arguments = job.train_arguments("--resume", "--checkpoint-every", 0.02)
     return subprocess.run(
         [job.bin_dir / "peertrain", *arguments],
         capture_output=True,
