@@ -42,7 +42,8 @@ Crew::Sequel Crew::Lose(const Exit& exit, const Standing& standing) {
                                   " of ", max_restarts_, ")"));
     return Sequel::kReplace;
   }
-  if (alive() >= min_workers_) {
+  const bool has_gone_on = standing.epoch > 0 && !standing.last_members.contains(exit.rank);
+  if (has_gone_on || alive() >= min_workers_) {
     notes_.push_back(WithoutIt(exit));
   } else {
     slot.lost_in = standing.epoch;

@@ -35,19 +35,29 @@ std::optional<std::string> TrainersOption(const Words& arguments, const std::str
   return std::nullopt;
 }
 
+// Removes the first that TrainersOption finds.
+void EraseOption(Words& arguments, const std::string& name) {
+  const auto found = std::ranges::find_if(arguments, [&](const std::string& word) {
+    return word == name || absl::StartsWith(word, name + "=");
+  });
+  arguments.erase(found, found + (*found == name ? 2 : 1));
+}
+
 // The trainer has these flags too, for `peertrain train --workers N`, so they may follow the
-// config.
+// config. Its workers learn of them from the launcher.
 absl::Status TakeTrainersOptions(Arguments& arguments) {
   for (const auto& [name, ours] : {std::pair("--threads", &arguments.threads),
                                    std::pair("--max-restarts", &arguments.max_restarts),
                                    std::pair("--min-workers", &arguments.job.min_workers),
                                    std::pair("--heartbeat", &arguments.job.heartbeat)}) {
-    const std::optional<std::string> trainers = TrainersOption(arguments.rest, name);
-    if (!trainers) continue;
-    if (*ours && *ours != trainers) {
-      return BadInput(name, " has one value before the config and another after it: give one");
+    const std::optional<std::string> before = *ours;
+    while (const std::optional<std::string> after = TrainersOption(arguments.rest, name)) {
+      if (before && before != after) {
+        return BadInput(name, " has one value before the config and another after it: give one");
+      }
+      *ours = after;
+      EraseOption(arguments.rest, name);
     }
-    *ours = trainers;
   }
   return absl::OkStatus();
 }
@@ -146,9 +156,9 @@ absl::StatusOr<Plan> MakePlan(const Words& words, const std::string& own_path) {
     plan.command.assign(rest.begin() + 1, rest.end());
     if (plan.command.empty()) return BadInput("name the program to run after --");
   } else {
+    RETURN_IF_ERROR(TakeTrainersOptions(arguments));
     ASSIGN_OR_RETURN(plan.command, TrainCommand(rest, own_path));
     trainer_asks_for_cpu = TrainerAsksForCpu(rest);
-    RETURN_IF_ERROR(TakeTrainersOptions(arguments));
   }
   if (arguments.join) {
     plan.join = *arguments.join;

@@ -46,10 +46,11 @@ def test_the_launchers_options_may_follow_a_config(bin_dir, tmp_path):
     config = tmp_path / "config.cfg"
     config.touch()
     trainer = tmp_path / "peertrain"
-    trainer.write_text("#!/bin/sh\necho $PEERTRAIN_HEARTBEAT\n")
+    trainer.write_text("#!/bin/sh\necho $PEERTRAIN_HEARTBEAT $PEERTRAIN_THREADS $3 $4\n")
     trainer.chmod(0o755)
     with Launcher(shutil.copy(bin_dir / "peertrain-launch", tmp_path)) as launcher:
-        assert launcher.run("-w1", config, "--heartbeat=7").stdout == "[0] 7\n"
+        result = launcher.run("-w1", config, "--heartbeat=7", "a", "--threads", 3, "b")
+        assert result.stdout == "[0] 7 3 a b\n"
         for option in "--heartbeat", "--min-workers", "--max-restarts":
             result = launcher.run("-w2", option, 1, config, option, 2)
             assert result.returncode == 2
