@@ -4,14 +4,17 @@
 #include <set>
 #include <tuple>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
 namespace peertrain::server {
 
 std::string Attendee::Name() const {
-  return absl::StrCat(application.arrival == Arrival::kExtra ? "added rank " : "rank ",
-                      application.member.rank);
+  const Member& member = application.member;
+  if (application.arrival != Arrival::kExtra) return absl::StrCat("rank ", member.rank);
+  // Each launcher that joins counts its workers from 0.
+  return absl::StrCat("added rank ", member.rank, " on ", absl::Utf8SafeCEscape(member.host));
 }
 
 std::vector<CallId> InRankOrder(const Roster& roster, const std::string& home) {
