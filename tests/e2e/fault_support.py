@@ -13,7 +13,7 @@ from pathlib import Path
 from launch_support import Launcher, wait_until
 
 # Only a test that fails waits this long.
-PATIENCE = 90
+PATIENCE = 60
 
 
 class Run:
@@ -66,7 +66,9 @@ class Run:
 
     def story(self):
         """The output without its routine."""
-        return "\n".join(line for line in self.lines if not re.search(r"batch \d+ as ", line))
+        return "\n".join(
+            line for line in self.lines if not re.search(r"batch \d+( as |:)|Setting ", line)
+        )
 
     def own_lines(self):
         """What the launcher itself has said."""
@@ -126,7 +128,7 @@ class Steady:
     """Runs steady_worker in a folder. Its batches are slow until `finish`, so that a job outlasts
     whatever a test does to it."""
 
-    BATCHES = 1600
+    BATCHES = 640
 
     def __init__(self, launcher: Launcher, program, folder):
         self.launcher = launcher
@@ -150,8 +152,10 @@ class Steady:
         return int(run.wait_for(pattern, since, lambda match: int(match[1]) >= least)[1])
 
     def await_recovery(self, run, workers, since):
-        """Waits until this many train again, and returns where they went on from."""
-        position = int(run.wait_for(rf"restored at (\d+) as \d+ of {workers}$", since)[1])
+        """Waits until this many train again. Returns where the job first went back to, for it may
+        go on with fewer before a replacement has come."""
+        position = int(run.wait_for(r"restored at (\d+)", since)[1])
+        run.wait_for(rf"restored at \d+ as \d+ of {workers}$", since)
         self.await_batch(run, workers=workers, since=run.at)
         assert position < self.BATCHES
         return position

@@ -97,7 +97,7 @@ def test_a_joiner_tells_how_the_job_ended(steady, end):
         status, last = 1, "error: .* the job has 1 worker of the 2 that --min-workers asks for"
     else:
         job.process.terminate()
-        status, last = 143, r"the job was stopped with a checkpoint after \d+ batches"
+        status, last = 143, r"the job was stopped, with a checkpoint after \d+ batches"
     job.finish(status)
     joiner.finish(status)
     assert re.fullmatch(last, joiner.lines[-1])

@@ -41,6 +41,7 @@ def test_one_side_of_a_partition_trains_and_the_other_joins_anew(steady, network
     assert steady.finish(home, away) == undisturbed
 
 
+@pytest.mark.full
 def test_of_a_pair_that_is_cut_one_is_evicted(steady, network, undisturbed):
     home, *others = start_across(steady, network, 2, 1, 1)
     since = home.now()
@@ -52,7 +53,7 @@ def test_of_a_pair_that_is_cut_one_is_evicted(steady, network, undisturbed):
         run.process.wait(30)
     evicted, stayed = sorted(others, key=lambda run: -run.process.returncode)
     evicted.finish(1)
-    assert evicted.find("error: this worker was evicted, since it cannot reach rank")
+    assert evicted.find("error: this worker was evicted, since it cannot reach .* on host[23]$")
     assert steady.finish(home, stayed) == undisturbed
 
 

@@ -45,6 +45,7 @@ def test_two_that_hold_no_copy_of_each_other_are_made_good_from_memory(steady, u
     assert steady.finish(run) == undisturbed
 
 
+@pytest.mark.full
 def test_without_checkpoints_the_loss_of_an_owner_and_its_copy_starts_over(steady, undisturbed):
     run = steady.start()
     assert kill(steady, run, 1, 2) == 0
@@ -52,6 +53,7 @@ def test_without_checkpoints_the_loss_of_an_owner_and_its_copy_starts_over(stead
 
 
 @pytest.mark.parametrize("ranks", [(0, 1), (0, 1, 2, 3)])
+@pytest.mark.full
 def test_the_loss_of_an_owner_and_its_copy_returns_to_the_checkpoint(steady, undisturbed, ranks):
     run = steady.start("--max-restarts", 4, settings=["start=fresh"])
     steady.await_checkpoint()
@@ -61,6 +63,7 @@ def test_the_loss_of_an_owner_and_its_copy_returns_to_the_checkpoint(steady, und
 
 
 @pytest.mark.parametrize("rank", [0, 2])
+@pytest.mark.full
 def test_a_frozen_worker_is_given_up_and_joins_anew(steady, undisturbed, rank):
     run = steady.start("--heartbeat", 2, settings=["start=fresh"])
     since = run.now()
@@ -91,6 +94,7 @@ def test_a_slow_worker_is_not_given_up(steady, undisturbed):
     assert run.find("restored") == []
 
 
+@pytest.mark.full
 def test_a_kill_during_a_pause(steady, undisturbed):
     run = steady.start()
     with steady.holding("pause"):
@@ -128,7 +132,14 @@ def test_workers_given_sigterm_hand_over_and_leave(steady, undisturbed, ranks):
 
 @pytest.mark.parametrize(
     "settings",
-    ["mode=stale", "mode=async", "mode=local", "loop=iterator", "loop=iterator mode=async"],
+    [
+        "mode=local",
+        "loop=iterator",
+        *(
+            pytest.param(settings, marks=pytest.mark.full)
+            for settings in ("mode=stale", "mode=async", "loop=iterator mode=async")
+        ),
+    ],
 )
 def test_other_kinds_of_job_recover_too(steady, settings):
     run = steady.start(settings=settings.split())
@@ -136,10 +147,11 @@ def test_other_kinds_of_job_recover_too(steady, settings):
     batches = int(steady.finish(run).split()[-1])
     assert len(run.find("done: ")) == 4
     if "iterator" in settings:
-        assert len(run.find("own batches: 400$")) == 4
+        assert len(run.find("own batches: 160$")) == 4
+    if settings == "loop=iterator":
         # The batches that the killed worker gave before the snapshot come on top.
-        assert 1600 < batches < 2000
-    else:
+        assert 4 * 160 < batches < 5 * 160
+    elif "iterator" not in settings:
         assert batches == steady.BATCHES
 
 
@@ -192,6 +204,7 @@ def resume(steady, workers):
     return run, steady.await_recovery(run, workers, since=0)
 
 
+@pytest.mark.full
 def test_a_job_that_is_killed_whole_resumes_on_fewer(steady, undisturbed):
     run = steady.start(settings=["start=fresh"])
     steady.await_checkpoint()
@@ -213,7 +226,9 @@ def test_a_job_that_is_stopped_saves_first(steady, undisturbed, stop):
     else:
         run.process.send_signal(number)
     run.finish(128 + number)
-    said = re.fullmatch(r"the job was stopped with a checkpoint after (\d+) batches", run.lines[-1])
+    said = re.fullmatch(
+        r"the job was stopped, with a checkpoint after (\d+) batches", run.lines[-1]
+    )
     assert said and int(said[1]) >= reached - 4, run.story()
     assert bool(run.find("a second Ctrl-C ends it at once")) == ("workers" not in stop)
     assert run.find("error: |replacing") == []

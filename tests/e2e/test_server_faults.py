@@ -2,9 +2,11 @@
 
 import re
 import signal
+from pathlib import Path
 
 import pytest
 from fault_support import Run
+from launch_support import wait_until
 
 WORKERS = 3
 
@@ -35,6 +37,13 @@ def start_workers(steady, port, *settings, heartbeat=5, credentials=""):
     return workers
 
 
+def connections_to(port):
+    """The callers' ends of those that are established."""
+    tables = Path("/proc/net").glob("tcp*")
+    rows = [line.split() for table in tables for line in table.read_text().splitlines()]
+    return {row[1] for row in rows if row[2].endswith(f":{int(port):04X}") and row[3] == "01"}
+
+
 def test_a_restarted_server_takes_the_job_over(steady, serve, undisturbed):
     server, port = serve()
     workers = start_workers(steady, port)
@@ -60,11 +69,14 @@ def test_without_a_server_workers_exit_and_the_job_resumes(steady, serve, undist
     assert steady.finish(run) == undisturbed
 
 
+@pytest.mark.full
 def test_a_server_that_was_frozen_goes_on_with_the_job(steady, serve, undisturbed):
     server, port = serve("--heartbeat", 2)
     workers = start_workers(steady, port, heartbeat=2)
+    connections = connections_to(port)
+    assert len(connections) == WORKERS
     server.process.send_signal(signal.SIGSTOP)
-    workers[0].wait_for("warning: .*coordinator")
+    wait_until(lambda: not connections & connections_to(port))
     server.process.send_signal(signal.SIGCONT)
     assert steady.await_recovery(workers[0], WORKERS, since=0) > 0
     assert steady.finish(*workers, server) == undisturbed
@@ -86,7 +98,7 @@ def test_a_server_given_sigterm_saves_first(steady, serve):
     workers = start_workers(steady, port, "start=fresh")
     server.process.terminate()
     server.finish(143)
-    said = re.fullmatch(r"the job was stopped with a checkpoint after (\d+) .*", server.lines[-1])
+    said = re.fullmatch(r"the job was stopped, with a checkpoint after (\d+) .*", server.lines[-1])
     assert said and int(said[1]) >= 44
     for worker in workers:
         worker.finish(1)
@@ -98,4 +110,4 @@ def test_the_server_keeps_its_floor(steady, serve):
     workers = start_workers(steady, port)
     workers[1].process.terminate()
     server.finish(143)
-    assert server.lines[-1] == "the job was stopped and has no folder for checkpoints"
+    assert server.lines[-1] == "the job was stopped, and has no folder for checkpoints"

@@ -33,11 +33,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kBatches = 1600;
+constexpr int kBatches = 640;
 constexpr int kPauseEvery = 40;
-constexpr int kOwnBatches = 400;
+constexpr int kOwnBatches = 160;
 // Enough chunks for every owner to have some.
-constexpr int64_t kValues = 40'000;
+constexpr int64_t kValues = 24'000;
 
 template <typename... Parts>
 void Say(const Parts&... parts) {
@@ -102,7 +102,10 @@ class SteadyWorker {
     Say("batch ", index, " as ", worker_->rank(), " of ", worker_->workers().size());
     if (index == settings_["poison"]) std::raise(SIGSEGV);
     if (index == settings_["linger"]) std::this_thread::sleep_for(3s);
-    if (std::filesystem::exists(folder_ / "slow")) std::this_thread::sleep_for(50ms);
+    // Ever slower, so that a test gets going soon and still has all the time that it needs.
+    if (std::filesystem::exists(folder_ / "slow")) {
+      std::this_thread::sleep_for(20ms + batch.version() * 1ms);
+    }
 
     const Random target = Random(0).Fork(batch.index());
     const TensorView<const float> weights = batch.Pull(weights_);
