@@ -3,9 +3,11 @@
 import json
 import re
 import shutil
+import signal
 
 import pytest
-from train_support import Peertrain, assert_refused, succeeded
+from fault_support import Run
+from train_support import Peertrain, assert_refused, environment, succeeded
 
 # The emulator is slow, so the model is tiny. Its sizes are odd on purpose.
 TINY = (
@@ -79,6 +81,19 @@ def test_a_lower_precision_stays_close_and_keeps_the_promise(job, precision):
     assert alone["params_sha256"] != exact_hash
     two = job.train(*common, "--precision", precision, "-w", 2)
     assert two["params_sha256"] == alone["params_sha256"]
+
+
+def test_a_rollback_moves_the_parameters_under_the_graphs(job, launcher):
+    common = ("--batches-per-update", 2, "--training.max_steps", 36)
+    _, *arguments = job.train_arguments(*common, "--snapshot-every", 0, "-VV")
+    run = Run(launcher, "-w", 2, *arguments, env=environment())
+    run.wait_for(r"batch 8:")
+    run.strike(signal.SIGKILL, 0)
+    run.finish()
+    recovered, losses = job.summary(), [line["loss"] for line in job.metrics()]
+    assert recovered["rollbacks"] > 0
+    assert job.train(*common)["params_sha256"] == recovered["params_sha256"]
+    assert [line["loss"] for line in job.metrics()] == losses
 
 
 def test_a_model_trained_on_a_gpu_scores_the_same_on_the_cpu(job, tmp_path):
