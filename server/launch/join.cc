@@ -26,7 +26,7 @@ void Say(absl::string_view line) { std::cerr << absl::StrCat(line, "\n"); }
 int AwaitStart(const JoinedJob& job, const std::string& address, int signals) {
   constexpr int kTickMilliseconds = 10, kQuietTicks = 200;
   for (int64_t tick = 0; job.standing().state == JobState::kFounding; ++tick) {
-    if (tick == kQuietTicks) Say(absl::StrCat("waiting for the job at ", address, " to start"));
+    if (tick == kQuietTicks) Say(absl::StrCat("waiting for the job at ", address));
     pollfd event{.fd = signals, .events = POLLIN};
     signalfd_siginfo info{};
     if (poll(&event, 1, kTickMilliseconds) != 1 || read(signals, &info, sizeof info) < 0) continue;

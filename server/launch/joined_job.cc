@@ -1,5 +1,9 @@
 #include "launch/joined_job.h"
 
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -7,7 +11,9 @@
 #include <utility>
 
 #include "base/status.h"
+#include "launch/descriptor.h"
 #include "transport/coordinator_link.h"
+#include "transport/endpoint.h"
 
 namespace peertrain::server {
 namespace {
@@ -16,9 +22,34 @@ using namespace std::chrono_literals;
 
 // As long as workers try by default.
 constexpr auto kToReach = 60s;
+constexpr auto kAtFirstSight = 1s;
+constexpr auto kToShakeHands = 5s;
 constexpr auto kForEver = 24h * 365;
 // Workers are told of the job's end when we are, but one might exit before our thread has run.
 constexpr auto kToCatchUp = 250ms;
+
+bool TakesConnections(const Endpoint& endpoint) {
+  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const timeval limit{.tv_sec = 1};
+  setsockopt(probe.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+  const sockaddr_in address{
+      .sin_family = AF_INET, .sin_port = htons(endpoint.port), .sin_addr = {htonl(endpoint.ip)}};
+  return connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
+
+// Between hosts, wrong credentials fail in TLS, which gRPC takes for a server that is not up yet.
+absl::StatusOr<Description> AskFirst(const Placement& placement) {
+  ASSIGN_OR_RETURN(const Endpoint endpoint, Resolve(placement.coordinator));
+  if (endpoint.loopback()) return Inquire(placement, {}, kToReach);
+  absl::StatusOr<Description> answer = Inquire(placement, {}, kAtFirstSight);
+  if (!absl::IsUnavailable(answer.status())) return answer;
+  if (!TakesConnections(endpoint)) return Inquire(placement, {}, kToReach);
+  answer = Inquire(placement, {}, kToShakeHands);
+  if (!absl::IsUnavailable(answer.status())) return answer;
+  return BadInput("the coordinator at ", placement.coordinator,
+                  " takes connections, but no call from here: give --credentials a copy of the "
+                  "job's file, and --insecure to both launchers or to neither");
+}
 
 // A coordinator that is lost may be restarted, so we ask again for as long as one can be reached.
 absl::StatusOr<Description> AskPatiently(const Placement& placement, const Inquiry& inquiry,
@@ -34,7 +65,7 @@ absl::StatusOr<Description> AskPatiently(const Placement& placement, const Inqui
 
 struct JoinedJob::Follower {
   absl::StatusOr<Description> Follow(const Placement& placement) {
-    absl::StatusOr<Description> answer = Inquire(placement, {}, kToReach);
+    absl::StatusOr<Description> answer = AskFirst(placement);
     if (!answer.ok() || answer->done) return answer;
     if (!answer->running) {
       answer = AskPatiently(placement, {.waits_as = Arrival::kExtra}, kToReach);

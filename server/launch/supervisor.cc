@@ -176,15 +176,13 @@ class Supervisor {
   }
 
   void TakeWorkerEnd(const WorkerEnd& end) {
-    Exit exit{.rank = end.rank, .wait_status = end.wait_status};
-    if (end.start_error != 0) {
-      if (!crew_.was_replaced(end.rank)) {
-        start_error_ = end.start_error;
-        return;
-      }
-      Say(absl::StrCat("cannot start rank ", end.rank, " again: ", std::strerror(end.start_error)));
-      exit.wait_status = W_EXITCODE(2, 0);
+    if (end.start_error != 0 && !crew_.was_replaced(end.rank)) {
+      start_error_ = end.start_error;
+      return;
     }
+    const Exit exit{.rank = end.rank,
+                    .wait_status = end.start_error != 0 ? W_EXITCODE(2, 0) : end.wait_status,
+                    .start_error = end.start_error};
     loop_.relay().Drain(end.rank);
     const Crew::Sequel sequel = crew_.Ended(exit, ending_ ? job_.standing() : job_.CaughtUp());
     job_.ProcessEnded(end.rank, crew_.alive());

@@ -81,6 +81,10 @@ bool AnyFailed(const std::vector<Exit>& exits) {
 }
 
 std::string DescribeExit(const Exit& exit) {
+  if (exit.start_error != 0) {
+    return absl::StrCat("rank ", exit.rank,
+                        " cannot be started again: ", std::strerror(exit.start_error));
+  }
   if (WIFSIGNALED(exit.wait_status)) {
     return absl::StrCat("rank ", exit.rank, " was killed by ",
                         DescribeSignal(WTERMSIG(exit.wait_status)));

@@ -17,6 +17,8 @@ struct Exit {
   bool explained = false;
   // Whether the job was running, and so might have gone on without it.
   bool in_mid_run = false;
+  // The errno of a replacement that could not be started. It counts as status 2.
+  int start_error = 0;
 };
 
 bool HasStatus(const Exit& exit, int status);

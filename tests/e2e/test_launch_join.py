@@ -81,7 +81,7 @@ def test_a_joiner_waits_for_the_job_to_start(steady, undisturbed, tmp_path):
     job = Run(steady.launcher, *options, "--", "sh", "-c", script)
     advice = job.wait_for(r"^to add workers: peertrain-launch (--join \S+) --workers N$")[1]
     joiner = Run(steady.launcher, *advice.split(), "-w1")
-    joiner.wait_for("^waiting for the job at .* to start")
+    joiner.wait_for("^waiting for the job at ")
     assert joiner.workers() == {}
     gate.touch()
     steady.await_batch(joiner, workers=3)

@@ -62,3 +62,22 @@ def test_insecure_says_so(steady, network, undisturbed):
     for run in home, away:
         assert len(run.find("^warning: with --insecure, the job's traffic is not encrypted")) == 1
     assert steady.finish(home, away) == undisturbed
+
+
+@pytest.mark.full
+def test_wrong_credentials_and_a_one_sided_insecure_are_named(steady, network, undisturbed):
+    other = steady.folder / "other"
+    steady.launcher.run("-w1", "--credentials", other, "--", "true")
+    [home] = start_across(steady, network, 2)
+    joining = ["--join", home.address(), "-w1", "--credentials"]
+    refused = [
+        Run(network.on(2, steady.launcher), *joining, *options)
+        for options in ([other], [steady.folder / "credentials", "--insecure"])
+    ]
+    for run in refused:
+        run.finish(2)
+        assert (
+            "give --credentials a copy of the job's file, and --insecure to both" in run.lines[-1]
+        )
+    assert steady.finish(home) == undisturbed
+    assert home.find("restored") == []

@@ -2,10 +2,11 @@
 
 import os
 import re
+import shutil
 import signal
 
 import pytest
-from fault_support import Run, environment_of
+from fault_support import Run, checkpoint_position, environment_of
 from launch_support import wait_until
 
 KILLED = "was killed by SIGKILL (if nobody sent that, the host ran out of memory)"
@@ -187,6 +188,17 @@ def test_a_replacement_that_is_refused_is_shown_and_the_job_goes_on(steady, undi
     assert steady.finish(run) == undisturbed
 
 
+def test_a_replacement_that_cannot_start_does_not_end_the_job(steady):
+    steady.program = shutil.copy(steady.program, steady.folder)
+    run = steady.start(workers=2)
+    os.remove(steady.program)
+    kill(steady, run, 1, workers_after=1)
+    steady.finish(run)
+    assert run.own_lines()[1:] == [
+        "rank 1 cannot be started again: No such file or directory; the job goes on without it"
+    ]
+
+
 def test_what_a_killed_script_left_running_does_not_stay_beside_its_replacement(steady):
     script = f"{steady.program} {steady.folder}; exit $?"
     run = Run(steady.launcher, "-w2", "--", "sh", "-c", script)
@@ -236,6 +248,18 @@ def test_a_job_that_is_stopped_saves_first(steady, undisturbed, stop):
     run, position = resume(steady, 2)
     assert position == int(said[1])
     assert steady.finish(run) == undisturbed
+
+
+def test_a_save_outlives_its_writer(steady):
+    run = steady.start(settings=["start=fresh"])
+    run.strike(signal.SIGSTOP, 0)
+    run.process.terminate()
+    run.wait_for("saving a checkpoint")
+    run.strike(signal.SIGKILL, 0)
+    run.finish(143)
+    saved = checkpoint_position(steady.folder / "checkpoints")
+    assert saved > 0
+    assert run.own_lines()[1:] == [f"the job was stopped, with a checkpoint after {saved} batches"]
 
 
 def test_a_second_ctrl_c_gives_the_save_up(steady):
