@@ -192,8 +192,11 @@ def test_the_server_exits_with_its_jobs_outcome(bin_dir, scripted_worker, action
 def test_the_server_refuses_a_busy_port(bin_dir):
     program = bin_dir / "peertrain-server"
     with Launcher(program) as first, Launcher(program) as second:
-        address = first.start("--workers", 1).stdout.readline().strip()
+        server = first.start("--workers", 1)
+        address = server.stdout.readline().strip()
         result = second.run("--workers", 1, "--port", address.split(":")[1])
+        server.terminate()
+        assert first.finish(server).stderr == "the job was stopped before it began\n"
     assert result.returncode == 2
     [line] = result.stderr.splitlines()
     assert address in line
