@@ -173,7 +173,7 @@ absl::Status Actor::EnterEpoch() {
   pause_stats_ = layout_.start.stats;
   careful_until_ = std::chrono::steady_clock::now() + (layout_.iterator ? 0ms : membership.careful);
   RETURN_IF_ERROR(TellOfRestart(membership, std::move(origin)));
-  protection_.Begin(layout_.rank, layout_.workers);
+  protection_.Begin(layout_.rank, layout_.workers, /*after_loss=*/membership.careful > 0ms);
   Prepare(NextTask(), {});
   return absl::OkStatus();
 }

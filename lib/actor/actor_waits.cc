@@ -93,7 +93,8 @@ absl::Status Actor::Conclude(absl::Status outcome) {
   // Nobody may take the job's end for something to go on from.
   if (IsRollback(outcome)) outcome = absl::AbortedError(outcome.message());
   protection_.End();
-  coordinator_->Leave(outcome);
+  // A late worker that cannot get started is only a loss to the job.
+  if (joined_ || placement_.arrival == Arrival::kFounder) coordinator_->Leave(outcome);
   exchange_.Disconnect();
   signals_.reset();
   state_ = State::kDone;

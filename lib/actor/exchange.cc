@@ -180,8 +180,9 @@ bool Exchange::Wait(Condition done, std::chrono::milliseconds limit, bool spin_f
   return done({participant_.get(), snapshotter_, connected_});
 }
 
+// Without the lock: the link's thread must answer heartbeats while a long step or snapshot holds
+// it. A wake-up that is missed only lets a wait run to its limit.
 void Exchange::Wake() {
-  const std::lock_guard lock(mutex_);
   woken_ = true;
   wait_over_ = true;
   changed_.notify_all();

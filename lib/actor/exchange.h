@@ -99,6 +99,7 @@ class Exchange {
 
   // Raised when a message ends a wait, for the thread that spins without the lock.
   std::atomic<bool> wait_over_ = false;
+  std::atomic<bool> woken_ = false;
   std::atomic<int64_t> payload_bytes_sent_ = 0;
   std::atomic<double> snapshot_seconds_ = 0;
 
@@ -111,7 +112,6 @@ class Exchange {
   std::optional<Clock::time_point> cut_at_;
   // Of the wait in progress, if any.
   Condition awaited_ = nullptr;
-  bool woken_ = false;
   std::vector<bool> connected_;
   std::optional<std::string> lost_peer_;
   bool disconnecting_ = true;

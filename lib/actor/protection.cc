@@ -21,7 +21,8 @@ constexpr double kGuessedFloatsPerSecond = 1e8;
 
 }  // namespace
 
-void Protection::Begin(int rank, int workers) {
+void Protection::Begin(int rank, int workers, bool after_loss) {
+  losses_ += after_loss;
   active_ = true;
   rank_ = rank;
   workers_ = workers;
@@ -91,7 +92,11 @@ bool Protection::SnapshotIsDue() const {
   if (!recovery.snapshots || workers_ == 1) return false;
   const Duration since = Clock::now() - snapshot_at_;
   if (recovery.snapshot_every) return since >= *recovery.snapshot_every;
-  return since >= kLeastSnapshotInterval && since >= *snapshot_cost_ / kSnapshotShare;
+  if (since < kLeastSnapshotInterval) return false;
+  if (since >= *snapshot_cost_ / kSnapshotShare) return true;
+  // Where workers are often lost, replays cost more than snapshots. Young's interval balances them.
+  const Duration age = Clock::now() - made_at_;
+  return losses_ * since.count() * since.count() >= 2 * snapshot_cost_->count() * age.count();
 }
 
 bool Protection::CheckpointIsDue() const {

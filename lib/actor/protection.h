@@ -21,7 +21,7 @@ class Protection {
       : options_(options), exchange_(exchange), link_(link), checkpointer_(checkpointer) {}
 
   // Once an epoch's workers have their values, and when it has ended.
-  void Begin(int rank, int workers);
+  void Begin(int rank, int workers, bool after_loss);
   void End() { active_ = false; }
 
   // Does whatever is due. `paused_at` is as in Bookmark. An error is the user's hook's.
@@ -56,6 +56,8 @@ class Protection {
   bool last_checkpoint_due_ = false;
   bool gathering_ = false;
   bool failing_ = false;
+  int losses_ = 0;
+  const Clock::time_point made_at_ = Clock::now();
 
   // What the last of each took, or a guess; and when it was done.
   std::optional<Duration> snapshot_cost_;

@@ -67,11 +67,9 @@ void Job::Hold(const Origin& from, Held held) {
                    .seconds = held.seconds});
   }
   member->held = std::move(held);
+  const auto holds = [](const auto& each) { return !each.second.is_member() || each.second.held; };
+  if (!std::ranges::all_of(roster_, holds)) return;
   const std::vector<CallId> members = Members();
-  if (!std::ranges::all_of(members,
-                           [&](CallId call) { return roster_.at(call).held.has_value(); })) {
-    return;
-  }
   Manifest manifest{.id = incarnation_ + (uint64_t{epoch_} << 32) + serial_,
                     .epoch = epoch_,
                     .serial = serial_,
