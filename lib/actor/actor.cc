@@ -186,6 +186,7 @@ absl::Status Actor::EndPause(Vote vote) {
 }
 
 void Actor::Resume() {
+  in_meeting_ = false;
   next_batch_ = exchange_.Access([](Participant& participant) {
     participant.EndPause();
     return participant.next_batch();
@@ -243,6 +244,7 @@ absl::Status Actor::Assign(Param param, int root, const Fill& fill) {
   // The user's work on the old values must not overlap the new.
   RETURN_IF_ERROR(AwaitDevice());
   host_values_[param.index].clear();
+  protection_.NoteAssigned();
   absl::Status status =
       Spread(param, root, fill, [&](int64_t offset, std::span<const float> slice) {
         exchange_.Access([&](Participant& participant) {

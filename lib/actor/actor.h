@@ -181,6 +181,8 @@ class Actor {
   // Counts them from 1, without barriers.
   int64_t pauses_ = 0;
   JobStats pause_stats_;
+  // From the start of a pause or barrier to its end.
+  bool in_meeting_ = false;
   bool stop_ = false;
   absl::Status misuse_;
   // For each parameter on a GPU, its values at the latest pause, or nothing.

@@ -45,7 +45,7 @@ void Actor::LeaveEpoch() {
   prefetched_.reset();
   prefetched_tables_.clear();
   misuse_ = absl::OkStatus();
-  stop_ = interrupted_ = attempting_ = false;
+  in_meeting_ = stop_ = interrupted_ = attempting_ = false;
   if (!std::exchange(device_is_used_, false)) return;
   exchange_.Clear();
   // A GPU's memory is reserved once, for one shard plan.

@@ -15,7 +15,9 @@ absl::Status Actor::Tend() {
   RETURN_IF_ERROR(exchange_.failure());
   if (signals_ && CaughtSignal() != 0) coordinator_->Depart();
   RETURN_IF_ERROR(coordinator_->Listen());
-  return protection_.Tend(agenda_.paused_at());
+  // A snapshot that is cut now was asked for by a peer that has left the meeting, so it lies after
+  // it.
+  return protection_.Tend(in_meeting_ ? std::nullopt : std::optional(agenda_.paused_at()));
 }
 
 // Not for a round of the coordinator's: after the job's last, peers hang up as soon as they hear.
@@ -59,6 +61,7 @@ absl::Status Actor::Begin(std::optional<int64_t> batch) {
   RETURN_IF_ERROR(EndJobOn(AwaitTask()));
   attempting_ = batch && std::chrono::steady_clock::now() < careful_until_;
   if (attempting_) RETURN_IF_ERROR(EndJobOn(coordinator_->Attempt(*batch, options_.timeout)));
+  in_meeting_ = !batch;
   // No message makes a task unready again.
   exchange_.Access([](Participant& participant) { participant.Begin(); });
   return EndJobOn(StatusOfDevice(*device_));

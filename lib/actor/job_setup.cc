@@ -16,7 +16,6 @@ namespace {
 constexpr char kArithmetic[] = "the device's arithmetic";
 constexpr char kThreads[] = "the threads per worker";
 constexpr char kQuorum[] = "the job's batches_per_update";
-constexpr char kOptimizer[] = "the optimizer";
 
 // Otherwise an update takes one batch, or one round, from each worker that there is.
 bool KeepsItsQuorum(const JobOptions& options) {
@@ -249,7 +248,8 @@ Heritage WithFacts(Heritage heritage, const Model& model, const UpdateRule& rule
                    const JobOptions& options, const Device& device) {
   const JobLayout layout = LayOutJob(options, heritage.batches_per_update, 0, 1);
   std::map<std::string, std::string>& facts = heritage.facts = model.facts();
-  // The prefixes keep these apart from the user's.
+  // The prefixes keep these apart from the user's. Checkpoints hold them, so neither their names
+  // nor the wording of their values may change.
   int position = 0;
   for (const ParamSpec& param : model.params()) {
     facts["parameter " + param.key.ToString()] =
@@ -257,7 +257,7 @@ Heritage WithFacts(Heritage heritage, const Model& model, const UpdateRule& rule
                      param.options.sparse ? " sparse" : "", param.options.frozen ? " frozen" : "",
                      " at position ", position++);
   }
-  facts[kOptimizer] = rule.Describe();
+  facts["the optimizer"] = rule.Describe();
   facts["the job's batches"] = options.batches ? absl::StrCat(*options.batches) : "unset";
   facts["the job's mode"] = NameOf(layout.mode);
   if (layout.mode == Mode::kLocal) {
@@ -283,8 +283,7 @@ std::set<std::string> InexactFacts(const Recovery& recovery, bool for_resume) {
   if (!recovery.allow_inexact) return {};
   std::set<std::string> names(recovery.inexact_facts.begin(), recovery.inexact_facts.end());
   names.insert({kArithmetic, kThreads});
-  // A rate may follow K. The checkpoint's size still guards the optimizer's state.
-  if (for_resume) names.insert({kQuorum, kOptimizer});
+  if (for_resume) names.insert(kQuorum);
   return names;
 }
 

@@ -28,7 +28,7 @@ void Protection::Begin(int rank, int workers, bool after_loss) {
   workers_ = workers;
   // The epoch's end has cut that checkpoint short.
   if (gathering_) checkpoint_at_ = {};
-  cut_ = stopping_ = last_checkpoint_due_ = gathering_ = false;
+  has_snapshot_ = cut_ = stopping_ = last_checkpoint_due_ = gathering_ = false;
   snapshot_at_ = Clock::now();
   exchange_.UpdateSnapshots([&](Snapshotter& snapshotter) {
     const auto guess = [](int64_t floats) {
@@ -39,7 +39,7 @@ void Protection::Begin(int rank, int workers, bool after_loss) {
   });
 }
 
-absl::Status Protection::Tend(int64_t paused_at) {
+absl::Status Protection::Tend(std::optional<int64_t> paused_at) {
   if (!active_) return absl::OkStatus();
   // A lone worker's report is answered at once.
   for (bool reported = true; reported;) {
@@ -49,13 +49,13 @@ absl::Status Protection::Tend(int64_t paused_at) {
     uint32_t next_serial = 0;
     std::optional<Held> report;
     exchange_.UpdateSnapshots([&](Snapshotter& snapshotter) {
-      wants_state = snapshotter.wants_state();
+      wants_state = paused_at && snapshotter.wants_state();
       next_serial = snapshotter.next_serial();
       report = snapshotter.TakeReport();
     });
     cut_ = next_serial == 0;
     reported = wants_state || report;
-    if (wants_state) RETURN_IF_ERROR(SaveState(paused_at));
+    if (wants_state) RETURN_IF_ERROR(SaveState(*paused_at));
     if (report) {
       report->seconds = exchange_.snapshot_seconds() + hook_cost_.count();
       link_.Hold(*report);
@@ -90,6 +90,7 @@ bool Protection::SnapshotIsDue() const {
   const Recovery& recovery = options_.recovery;
   // A lone worker has nobody to keep a copy.
   if (!recovery.snapshots || workers_ == 1) return false;
+  if (assigned_ && !has_snapshot_ && !failing_) return true;
   const Duration since = Clock::now() - snapshot_at_;
   if (recovery.snapshot_every) return since >= *recovery.snapshot_every;
   if (since < kLeastSnapshotInterval) return false;
@@ -115,6 +116,7 @@ void Protection::Settle(const Settlement& settlement) {
   snapshot_at_ = Clock::now();
   stopping_ = settlement.last;
   if (settlement.manifest) snapshot_cost_ = Duration(settlement.seconds);
+  has_snapshot_ |= settlement.manifest.has_value();
   if (for_checkpoint) checkpoint_at_ = snapshot_at_;
   gathering_ |= for_checkpoint && settlement.manifest;
   exchange_.UpdateSnapshots([&](Snapshotter& snapshotter) {

@@ -24,8 +24,11 @@ class Protection {
   void Begin(int rank, int workers, bool after_loss);
   void End() { active_ = false; }
 
-  // Does whatever is due. `paused_at` is as in Bookmark. An error is the user's hook's.
-  absl::Status Tend(int64_t paused_at);
+  // Does whatever is due. `paused_at` is as in Bookmark; without it, the user's state is left for a
+  // later call. An error is the user's hook's.
+  absl::Status Tend(std::optional<int64_t> paused_at);
+  // The job has values that its initializers would not give again.
+  void NoteAssigned() { assigned_ = true; }
   // Whether the epoch is about to end at the snapshot just cut, so that no task should begin.
   bool holds_back() const { return active_ && link_.hurried() && (cut_ || stopping_); }
 
@@ -56,6 +59,8 @@ class Protection {
   bool last_checkpoint_due_ = false;
   bool gathering_ = false;
   bool failing_ = false;
+  bool assigned_ = false;
+  bool has_snapshot_ = false;
   int losses_ = 0;
   const Clock::time_point made_at_ = Clock::now();
 

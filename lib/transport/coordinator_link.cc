@@ -45,6 +45,12 @@ class GrpcLink final : public CoordinatorLink {
       obstacle = Dial();
       if (!obstacle.ok() && !absl::IsNotFound(obstacle)) return End(obstacle);
     }
+    // A handshake that fails looks like a coordinator that is not there.
+    if (obstacle.ok() && epoch_ == 0 && !IsLoopback(placement_.coordinator)) {
+      obstacle = absl::UnavailableError(
+          "check that both ends have the same credentials, and that "
+          "both or neither have --insecure");
+    }
     return End(absl::UnavailableError(
         absl::StrCat(epoch_ > 0 ? "lost the coordinator, and " : "", "the coordinator at ",
                      placement_.coordinator, " could not be reached within ", Seconds(timeout),
@@ -198,6 +204,7 @@ class GrpcLink final : public CoordinatorLink {
       hurried_ = true;
     } else if (message->has_settlement()) {
       settlements_.push_back(FromWire(message->settlement()));
+      if (!settlements_.back().manifest) hurried_ = false;
     } else if (asking_) {
       joining_ = false;
       reply_ = std::move(message);

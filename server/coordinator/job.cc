@@ -103,11 +103,28 @@ void Job::Settle(Settlement settlement) {
     return Fail(Failure::Kind::kHopeless, -1, StoppedUnsaved(settlement.failure));
   }
   settlement.last = awaiting_checkpoint_ = stopping_;
-  Tell(Members(), std::move(settlement));
+  Tell(Members(), settlement);
   if (!hurried_ || stopping_) return;
-  // Workers that join or leave are the next epoch's news.
-  EndEpoch("");
+  if (settlement.manifest) {
+    // Workers that join or leave are the next epoch's news.
+    EndEpoch("");
+  } else {
+    GiveUpHurry(settlement.failure);
+  }
   Advance();
+}
+
+// A new epoch would lose all since the last good snapshot. Only those who must go are worth that.
+void Job::GiveUpHurry(const std::string& failure) {
+  hurried_ = false;
+  for (const auto& [call, attendee] : Roster(roster_)) {
+    if (!attendee.is_member()) {
+      Dismiss(call, absl::ResourceExhaustedError("the job cannot take a worker in: " + failure));
+    } else if (attendee.departing) {
+      Tell({call}, absl::CancelledError("this worker has left without a handover: " + failure));
+      Lose(call, "has left without a handover");
+    }
+  }
 }
 
 void Job::Saved(const Origin& from, const absl::Status& outcome) {
@@ -210,7 +227,8 @@ void Job::Disconnect(CallId call) {
 
 void Job::Lose(CallId call, const std::string& cause) {
   const Attendee lost = std::move(roster_.extract(call).mapped());
-  const std::string news = absl::StrCat(lost.Name(), " ", cause);
+  const std::string news = absl::StrCat(
+      lost.Name(), " ", cause, lost.attempt >= 0 ? absl::StrCat(" in batch ", lost.attempt) : "");
   if (state_ == JobState::kFounding && lost.application.arrival == Arrival::kFounder) {
     return Fail(Failure::Kind::kLost, LaunchedRank(lost),
                 absl::AbortedError(news + " before the job began"));
@@ -218,7 +236,9 @@ void Job::Lose(CallId call, const std::string& cause) {
   if (state_ != JobState::kRunning || !lost.is_member()) return;
   last_lost_ = LaunchedRank(lost);
   fruitless_epochs_ = 0;
-  if (lost.attempt >= 0 && ++deaths_by_batch_[lost.attempt] == kDeathsOfPoison) {
+  if (lost.attempt >= 0) deaths_[lost.application.member.process] = lost.attempt;
+  const auto in_that_batch = [&](const auto& death) { return death.second == lost.attempt; };
+  if (std::ranges::count_if(deaths_, in_that_batch) == kDeathsOfPoison) {
     return Fail(Failure::Kind::kHopeless, last_lost_,
                 absl::AbortedError(absl::StrCat(
                     "batch ", lost.attempt, " kills every worker that tries it, last of all ",

@@ -130,6 +130,7 @@ class Job {
   void CompleteRound();
   void Settle(Settlement settlement);
   void HurryIfNeeded();
+  void GiveUpHurry(const std::string& failure);
   void Lose(CallId call, const std::string& cause);
   void EndEpoch(const std::string& cause);
   void Advance();
@@ -150,6 +151,8 @@ class Job {
   void Found();
   void Form();
   void LetDepartersGo();
+  // Whether parts of the last snapshot are missing, and their holders may yet come back.
+  bool AwaitsHolders();
   // Why these are too few to go on; empty if they are enough.
   std::string Shortage(bool without_departers) const;
   void Welcome();
@@ -181,7 +184,9 @@ class Job {
   // Between an epoch's end and the next one's Welcome.
   bool forming_ = false;
   std::string cause_;
+  // Since when it has had too few workers, and too few parts of the snapshot.
   std::optional<Time> short_since_;
+  std::optional<Time> broken_since_;
   // After a restart: how many the last epoch had, and how long they have to come back.
   int returning_ = 0;
   Time returning_until_{0};
@@ -192,7 +197,8 @@ class Job {
   bool awaiting_checkpoint_ = false;
 
   int last_lost_ = -1;
-  std::map<int64_t, int> deaths_by_batch_;
+  // By process, the batch in which it was lost, unless it has come back.
+  std::map<uint64_t, int64_t> deaths_;
   // Epochs that have ended with nobody lost, since the job last got further.
   int fruitless_epochs_ = 0;
   Time progressed_at_{0};

@@ -14,6 +14,8 @@ namespace peertrain::server {
 namespace {
 
 constexpr int kMostFruitlessEpochs = 10;
+// Workers that lose the coordinator together are seen to go, and to come back, in any order.
+constexpr std::chrono::seconds kLeastWaitForHolders{1};
 
 bool IsFounding(const Application& application) {
   return application.arrival == Arrival::kFounder && !application.past;
@@ -45,6 +47,7 @@ void Job::Join(CallId call, Application application) {
     Tell({old_call}, absl::UnavailableError("this worker has connected again"));
     Lose(old_call, "lost its connection to the coordinator");
   }
+  deaths_.erase(application.member.process);
   roster_[call] = {.application = std::move(application)};
   Advance();
 }
@@ -184,6 +187,17 @@ void Job::LetDepartersGo() {
   }
 }
 
+bool Job::AwaitsHolders() {
+  if (!manifest_ || FindHolders(roster_, InRankOrder(roster_, home_), *manifest_)) return false;
+  if (!broken_since_) broken_since_ = now_;
+  // If it was the coordinator that was away, each worker returns when its batch or pause allows.
+  const auto stayed = [](const auto& each) { return each.second.is_member(); };
+  const auto returned = [](const auto& each) { return each.second.application.past.has_value(); };
+  const bool was_away =
+      std::ranges::none_of(roster_, stayed) && std::ranges::any_of(roster_, returned);
+  return now_ - *broken_since_ < (was_away ? rules_.patience : Time(kLeastWaitForHolders));
+}
+
 void Job::Form() {
   int64_t returned = 0;
   for (const auto& [call, attendee] : roster_) {
@@ -216,13 +230,14 @@ void Job::Form() {
         absl::CancelledError("the job was stopped without a new checkpoint: " + cause_));
   }
   if (!shortage.empty()) {
+    broken_since_.reset();
     if (!short_since_) short_since_ = now_;
     const bool none_coming = launched_ && *launched_ < rules_.min_workers;
     if (!none_coming && now_ - *short_since_ < rules_.patience) return;
     return Fail(Failure::Kind::kLost, last_lost_,
                 absl::AbortedError(absl::StrCat(cause_, ", and ", shortage)));
   }
-  Welcome();
+  if (!AwaitsHolders()) Welcome();
 }
 
 void Job::Welcome() {
@@ -269,6 +284,7 @@ void Job::Welcome() {
   }
   forming_ = hurried_ = awaiting_checkpoint_ = false;
   short_since_.reset();
+  broken_since_.reset();
   returning_ = 0;
   round_ = serial_ = 1;
   Tell(calls, std::move(membership));

@@ -178,6 +178,64 @@ TEST_CASE("A job that is stopped resumes on other workers, and with its own K") 
   CHECK(resumed.Finish().back().restarts.at(0).batches > kMidway);
 }
 
+// With a sparse table, a frozen tensor, and optimizers with no, one and two arrays of state.
+absl::StatusOr<std::vector<float>> TrainKeptJob(Recovery recovery) {
+  Model model;
+  const Param dense = model.Add({"dense", "W"}, {3}, Constant(1));
+  const Param bias = model.Add({"dense", "b"}, {2}, Constant(2));
+  const Param table =
+      model.Add({"embed", "E"}, {2, 2}, Constant(3), {.sparse = true, .frozen = true});
+  const Param frozen = model.Add({"dense", "frozen"}, {1}, Constant(4), {.frozen = true});
+  model.SetFact("labels", "A, B");
+  const Optimizer optimizer =
+      Adam({.learn_rate = 0.1}).WithGroup({bias}, Sgd({.momentum = 0.5})).WithAverages(0.5);
+  ASSIGN_OR_RETURN(Worker worker, Worker::Join(model, optimizer,
+                                               {.batches = 12,
+                                                .batches_per_update = 2,
+                                                .pause_every = 2,
+                                                .recovery = std::move(recovery)}));
+  std::vector<float> seen(10);
+  const auto compute = [&](Batch& batch) {
+    for (const Param param : {dense, bias}) {
+      std::ranges::transform(batch.Pull(param), batch.Gradient(param).begin(),
+                             [&, i = 0](float value) mutable {
+                               return value * batch.Pull(frozen)[0] + static_cast<float>(++i);
+                             });
+    }
+    return BatchResult{};
+  };
+  const auto pause = [&](Pause& each) {
+    if (each.version() == 1) RETURN_IF_ERROR(each.Set(table, std::vector<float>{5, 6, 7, 8}));
+    if (each.version() == 1) RETURN_IF_ERROR(each.Set(frozen, std::vector<float>{0.5}));
+    RETURN_IF_ERROR(each.Read(dense, 0, std::span(seen).first(3), Weights::kAveraged));
+    RETURN_IF_ERROR(each.Read(bias, 0, std::span(seen).subspan(3, 2)));
+    RETURN_IF_ERROR(each.Read(frozen, 0, std::span(seen).subspan(5, 1)));
+    return each.Read(table, 0, std::span(seen).last(4));
+  };
+  RETURN_IF_ERROR(worker.Run({compute, [](int64_t) { return RowNames(); }, pause}));
+  return seen;
+}
+
+TEST_CASE("A job resumes from a kept checkpoint of format 1") {
+  const ScratchDir folder;
+  std::filesystem::copy(PEERTRAIN_SOURCE_DIR "/tests/data/job-format-1", folder / "saved");
+  std::optional<Restart> restart;
+  const auto restore = [&](const Restart& from) {
+    restart = from;
+    return absl::OkStatus();
+  };
+  // This machine's arithmetic may be another.
+  const std::vector<float> resumed = Unwrap(TrainKeptJob({.restore = restore,
+                                                          .checkpoint_folder = folder / "saved",
+                                                          .start = Start::kResume,
+                                                          .allow_inexact = true}));
+  REQUIRE(restart);
+  CHECK(restart->batches == 6);
+  CHECK(restart->states == std::vector<std::string>{"mine"});
+  const std::vector<float> whole = Unwrap(TrainKeptJob({}));
+  for (size_t i = 0; i < whole.size(); ++i) CHECK(std::abs(resumed[i] - whole[i]) < 1e-6);
+}
+
 TEST_CASE("Recovery's options and hooks are checked") {
   const auto join = [](Recovery recovery) {
     return Worker::Join(OneTensor(), Sgd({}), {.batches = 10'000, .recovery = std::move(recovery)});

@@ -36,8 +36,9 @@ struct Running : Table {
     return application;
   }
 
-  Membership Regroup(const std::vector<int>& ranks) {
+  Membership Regroup(const std::vector<int>& ranks, bool loses_snapshot = false) {
     for (const int rank : ranks) job.Join(rank, Returning(rank));
+    if (loses_snapshot) job.Tick(1s);
     const Membership membership = Told<Membership>(/*others=*/true).at(ranks.back());
     epoch = membership.epoch;
     return membership;
@@ -77,8 +78,27 @@ TEST_CASE("After a loss the rest go on from the snapshot, if each part has a hol
   }
   SECTION("an owner and its copy") {
     table.job.Disconnect(1);
-    CHECK(!table.Regroup({2, 3}).origin);
+    CHECK(!table.Regroup({2, 3}, /*loses_snapshot=*/true).origin);
   }
+}
+
+TEST_CASE("A coordinator that was away waits for the holders of the snapshot") {
+  Running table(4);
+  for (int rank = 0; rank < 4; ++rank) table.job.Disconnect(rank);
+  table.job.Join(10, table.Returning(0));
+  table.job.Tick(30s);
+  CHECK(table.Told<Membership>(/*others=*/true).empty());
+  table.job.Join(12, table.Returning(2));
+  CHECK(table.Told<Membership>().at(10).origin->id == table.manifest.id);
+}
+
+TEST_CASE("A job that cannot take a snapshot turns a newcomer away, and loses nothing") {
+  Running table(2);
+  table.Join(6);
+  table.job.Hold({1, kJobId, 1}, {2, absl::DataLossError("no room"), {.states = {""}}});
+  table.CheckDismissed({6}, StatusCode::kResourceExhausted, "no room");
+  for (const int rank : {0, 1}) table.Contribute(rank, 1);
+  CHECK(table.Told<Gathered>().size() == 2);
 }
 
 TEST_CASE("What was sent in an epoch that has ended is ignored") {
@@ -100,7 +120,7 @@ TEST_CASE("A newcomer is let in at the next snapshot, unless it differs") {
   table.Join(6);
   CHECK(table.Told<Hurry>().size() == 2);
   table.Snapshot(2, 80);
-  CHECK(table.Told<Regroup>(/*others=*/true).size() == 2);
+  table.manifest = *table.Told<Settlement>(/*others=*/true).at(0).manifest;
   CHECK(ProcessesOf(table.Regroup({0, 1})) == std::vector<uint64_t>{0, 1, 6});
 }
 
@@ -169,7 +189,7 @@ TEST_CASE("A batch in which two workers have died is named") {
   CHECK(table.Regroup({0, 1, 2}).careful >= 5s);
   table.job.Attempt({2, kJobId, table.epoch}, 47);
   table.job.Disconnect(2);
-  table.Regroup({0, 1});
+  table.Regroup({0, 1}, /*loses_snapshot=*/true);
   table.job.Attempt({1, kJobId, table.epoch}, 47);
   SECTION("the second dies in it") {
     table.job.Disconnect(1);

@@ -81,7 +81,8 @@ struct Recovery {
 // Worker is then between batches, with a new rank, and the loop can go on from its top.
 PEERTRAIN_EXPORT bool IsRollback(const absl::Status& status);
 
-// The signal that Recovery::leave_on_signal has caught, or 0.
+// The signal that Recovery::leave_on_signal has caught in this process, or 0. The next Worker with
+// that option clears it.
 PEERTRAIN_EXPORT int CaughtSignal();
 
 // What a job keeps from its first start, because its result depends on it.
@@ -89,7 +90,7 @@ struct Heritage {
   int workers = 1;
   int batches_per_update = 1;
   int threads = 1;
-  // The Model's among them.
+  // Look up those of your Model. The others are the library's own business.
   std::map<std::string, std::string> facts;
 };
 

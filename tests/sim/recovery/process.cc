@@ -42,7 +42,10 @@ void Process::Hear(const server::Reply& reply) {
   if (const auto* membership = std::get_if<Membership>(&reply.body)) welcome_ = *membership;
   if (phase_ == Phase::kApplying && !welcome_) return;
   if (const auto* all = std::get_if<server::Gathered>(&reply.body)) gathered_ = all->values.front();
-  if (const auto* word = std::get_if<Settlement>(&reply.body)) settlements_.push_back(*word);
+  if (const auto* word = std::get_if<Settlement>(&reply.body)) {
+    settlements_.push_back(*word);
+    if (!word->manifest) hurried_ = false;
+  }
   interrupted_ |= std::holds_alternative<server::Regroup>(reply.body);
   hurried_ |= std::holds_alternative<server::Hurry>(reply.body);
 }

@@ -21,6 +21,8 @@ enum class FaultKind {
   kPartition,
   kCutPair,
   kRestartCoordinator,
+  // Long enough for all calls to end.
+  kFreezeCoordinator,
   // Everything dies, and the job resumes with another worker count.
   kKillJob,
   // The job is told to stop, and then resumes.

@@ -61,7 +61,8 @@ absl::Status World::Run() {
 }
 
 void World::Tick() {
-  // Late workers alone cannot tell a restarted coordinator of the job. They give up, and it resumes.
+  // Late workers alone cannot tell a restarted coordinator of the job. They give up, and it
+  // resumes.
   const auto is_late = [](const auto& each) {
     const Process& process = *each.second.process;
     return !process.HasSeen(1) && process.application().arrival != Arrival::kFounder;
@@ -161,7 +162,11 @@ absl::Status World::CheckWelcome(const Membership& membership) {
   if (!settled_ || membership.origin) return absl::OkStatus();
   const Manifest lost = *std::exchange(settled_, std::nullopt);
   const auto is_gone = [&](uint64_t process) {
-    return std::ranges::count(membership.members, process, &Member::process) == 0;
+    const auto seat = seats_.find(process);
+    if (seat == seats_.end()) return true;
+    // One that can be reached is there to be waited for.
+    const bool was_away = std::max(seat->second.frozen_until, seat->second.isolated_until) > 0;
+    return was_away && std::ranges::count(membership.members, process, &Member::process) == 0;
   };
   if (lost.processes.size() == 1 || std::ranges::count_if(lost.processes, is_gone) > 1) return {};
   return Broken("the snapshot after ", lost.bookmark.progress.position,

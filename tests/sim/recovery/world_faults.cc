@@ -125,6 +125,9 @@ absl::Status World::Strike(FaultKind kind) {
       StartCoordinator(founders_);
       for (const auto& [id, each] : seats_) DropCall(id, Latency());
       break;
+    case FaultKind::kFreezeCoordinator:
+      for (const auto& [id, each] : seats_) DropCall(id, Latency());
+      break;
     case FaultKind::kKillJob:
       StartJob(dice_.Between(1, 5));
       break;
