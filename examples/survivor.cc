@@ -29,8 +29,9 @@ float ReadLine(int file, int line) {
 }
 
 peertrain::Recovery RecoveryOf(Places& places, const std::string& folder) {
-  peertrain::Recovery recovery{
-      .checkpoint_folder = folder, .start = peertrain::Start::kResume, .leave_on_signal = true};
+  peertrain::Recovery recovery{.checkpoint_folder = folder,
+                               .start = peertrain::Recovery::Start::kResume,
+                               .leave_on_signal = true};
   recovery.save = [&] {
     std::string text;
     for (const int place : places) text += std::to_string(place) + " ";

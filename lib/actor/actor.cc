@@ -156,7 +156,9 @@ absl::StatusOr<Actor::Tally> Actor::AgreeOnProgress() {
 }
 
 void Actor::WarnOfDrops(const JobStats& stats) {
-  if (!options_.warn || stats.gradients_dropped == 0 || stats.share_used() >= 0.5) return;
+  if (!options_.warn || layout_.rank != 0 || stats.gradients_dropped == 0 ||
+      stats.share_used() >= 0.5)
+    return;
   if (std::exchange(warned_, true)) return;
   options_.warn(absl::StrCat("only ", stats.gradients_used, " of ", stats.batches,
                              " gradients were used: ", stats.gradients_dropped, " were more than ",

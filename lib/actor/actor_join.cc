@@ -39,7 +39,7 @@ absl::StatusOr<std::optional<Heritage>> Inherit(const Placement& placement,
                                                 std::chrono::milliseconds timeout) {
   RETURN_IF_ERROR(ValidateRecovery(recovery, placement));
   const bool founder = placement.arrival == Arrival::kFounder;
-  if (founder && recovery.start != Start::kResume) return std::optional<Heritage>();
+  if (founder && recovery.start != Recovery::Start::kResume) return std::optional<Heritage>();
   Inquiry inquiry{.tells = founder && placement.rank == 0, .waits_as = placement.arrival};
   if (inquiry.tells) {
     ASSIGN_OR_RETURN(inquiry.heritage, ReadHeritage(recovery.checkpoint_folder));

@@ -36,7 +36,7 @@ absl::Status Checkpointer::Claim(const std::string& job) {
   if (folder().empty()) return absl::OkStatus();
   RETURN_IF_ERROR(Lock(job));
   RETURN_IF_ERROR(OpenWriter());
-  if (options_.recovery.start != Start::kFresh || !writer_->HoldsCheckpoints()) {
+  if (options_.recovery.start != Recovery::Start::kFresh || !writer_->HoldsCheckpoints()) {
     return absl::OkStatus();
   }
   return BadInput(absl::Utf8SafeCEscape(folder()),
@@ -60,7 +60,8 @@ absl::Status Checkpointer::Enter(const Membership& membership, int rank, const s
   if (!stays_writer) writer_.reset();
   if (rank != 0 || writing()) return absl::OkStatus();
   RETURN_IF_ERROR(OpenWriter());
-  const bool overwrites = membership.first && options_.recovery.start == Start::kOverwrite;
+  const bool overwrites =
+      membership.first && options_.recovery.start == Recovery::Start::kOverwrite;
   return overwrites ? writer_->DeleteAll() : absl::OkStatus();
 }
 

@@ -186,7 +186,7 @@ absl::Status ValidateRecovery(const Recovery& recovery, const Placement& placeme
       CheckRange("Recovery::snapshot_every", recovery.snapshot_every.value_or(kUnset).count(), 0));
   RETURN_IF_ERROR(CheckRange("Recovery::reconnect_timeout", recovery.reconnect_timeout.count(), 1));
   if (recovery.checkpoint_folder.empty() &&
-      (recovery.start != Start::kFresh || recovery.checkpoint_every)) {
+      (recovery.start != Recovery::Start::kFresh || recovery.checkpoint_every)) {
     return BadInput("Recovery::", recovery.checkpoint_every ? "checkpoint_every" : "start",
                     " is set, but checkpoint_folder is empty");
   }

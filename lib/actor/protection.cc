@@ -74,9 +74,9 @@ absl::Status Protection::SaveState(int64_t paused_at) {
   if (options_.recovery.save) {
     ASSIGN_OR_RETURN(state, options_.recovery.save());
   }
-  if (state.size() > kMaxStateBytes) {
+  if (state.size() > Recovery::kMaxStateBytes) {
     return BadInput("Recovery::save gave ", state.size(), " bytes; it may give at most ",
-                    kMaxStateBytes);
+                    Recovery::kMaxStateBytes);
   }
   // The least of late, since one wait for a slow disk says little about the next.
   hook_cost_ = std::min<Duration>(Clock::now() - began, 2 * hook_cost_ + 1ms);

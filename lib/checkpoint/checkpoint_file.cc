@@ -24,7 +24,7 @@ constexpr std::array<char, 8> kMagic = {'P', 'E', 'E', 'R', 'C', 'K', 'P', 'T'};
 constexpr uint32_t kFormat = 1;
 constexpr int64_t kSliceBytes = 1 << 20;
 // The states, and ample room for facts.
-constexpr int64_t kMaxHeaderBytes = (kMaxWorkers + 256) * kMaxStateBytes;
+constexpr int64_t kMaxHeaderBytes = (kMaxWorkers + 256) * Recovery::kMaxStateBytes;
 
 // The same in every format. Its own checksum tells a later format from a damaged number.
 struct Signature {

@@ -93,7 +93,7 @@ absl::Status CheckHeader(const CheckpointHeader& header) {
   RETURN_IF_ERROR(
       CheckRange("count of states", std::ssize(header.bookmark.states), 0, kMaxWorkers));
   for (const std::string& state : header.bookmark.states) {
-    RETURN_IF_ERROR(CheckRange("size of a state", std::ssize(state), 0, kMaxStateBytes));
+    RETURN_IF_ERROR(CheckRange("size of a state", std::ssize(state), 0, Recovery::kMaxStateBytes));
   }
   return absl::OkStatus();
 }

@@ -167,9 +167,9 @@ TEST_CASE("async counts what it drops, and warns once when it uses under half") 
     CHECK(stats[rank].gradients_used == 4);
     CHECK(stats[rank].gradients_dropped == 4 * (workers - 1));
     CHECK(stats[rank].share_used() == 1.0 / workers);
-    REQUIRE(warnings[rank].size() == (workers == 3 ? 1 : 0));
-    if (workers == 3) CHECK(absl::StrContains(warnings[rank][0], "only 1 of 3 gradients"));
+    REQUIRE(warnings[rank].size() == (workers == 3 && rank == 0 ? 1 : 0));
   }
+  if (workers == 3) CHECK(absl::StrContains(warnings[0][0], "only 1 of 3 gradients"));
 }
 
 TEST_CASE("In every mode, a run of non-finite batches ends the job, also for who has no data") {

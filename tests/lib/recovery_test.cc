@@ -167,7 +167,7 @@ TEST_CASE("A job that is stopped resumes on other workers, and with its own K") 
   CheckBadInput(Crew(1, options).Finish().front().status,
                 "holds the checkpoints of an earlier run");
 
-  options.recovery.start = Start::kResume;
+  options.recovery.start = Recovery::Start::kResume;
   options.batches_per_update = 2;
   CheckBadInput(Crew(1, options).Finish().front().status,
                 R"(batches_per_update is "4" in the checkpoint but "2" now)");
@@ -227,7 +227,7 @@ TEST_CASE("A job resumes from a kept checkpoint of format 1") {
   // This machine's arithmetic may be another.
   const std::vector<float> resumed = Unwrap(TrainKeptJob({.restore = restore,
                                                           .checkpoint_folder = folder / "saved",
-                                                          .start = Start::kResume,
+                                                          .start = Recovery::Start::kResume,
                                                           .allow_inexact = true}));
   REQUIRE(restart);
   CHECK(restart->batches == 6);
@@ -240,12 +240,13 @@ TEST_CASE("Recovery's options and hooks are checked") {
   const auto join = [](Recovery recovery) {
     return Worker::Join(OneTensor(), Sgd({}), {.batches = 10'000, .recovery = std::move(recovery)});
   };
-  CheckBadInput(join({.start = Start::kResume}), "checkpoint_folder is empty");
+  CheckBadInput(join({.start = Recovery::Start::kResume}), "checkpoint_folder is empty");
   CheckBadInput(join({.snapshot_every = 1s, .snapshots = false}), "snapshots is false");
   const ScratchDir folder;
-  Worker worker = Unwrap(join({.save = [] { return std::string(kMaxStateBytes + 1, 'x'); },
-                               .checkpoint_folder = folder / "saved",
-                               .checkpoint_every = 0ms}));
+  Worker worker =
+      Unwrap(join({.save = [] { return std::string(Recovery::kMaxStateBytes + 1, 'x'); },
+                   .checkpoint_folder = folder / "saved",
+                   .checkpoint_every = 0ms}));
   const auto slowly = [](Batch& batch) {
     std::this_thread::sleep_for(1ms);
     return Descend(batch);

@@ -100,11 +100,11 @@ void AddModeFlags(CLI::App& train, ModeOptions& exchange, TrainFlags& flags) {
 
 void AddRecoveryFlags(CLI::App& train, RecoveryOptions& recovery) {
   train.add_flag_callback(
-      "--resume", [&recovery] { recovery.start = Start::kResume; },
+      "--resume", [&recovery] { recovery.start = Recovery::Start::kResume; },
       "Go on from the output's last checkpoint, with any number of workers");
   train
       .add_flag_callback(
-          "--overwrite", [&recovery] { recovery.start = Start::kOverwrite; },
+          "--overwrite", [&recovery] { recovery.start = Recovery::Start::kOverwrite; },
           "Replace the run that the output holds")
       ->excludes("--resume");
   train.add_flag("--allow-inexact", recovery.allow_inexact,

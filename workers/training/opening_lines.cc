@@ -77,7 +77,7 @@ void PrintRecovery(const TrainOptions& options, const JobRecord& record, bool in
   } else if (options.recovery.snapshot_seconds || !options.recovery.snapshots) {
     PrintWarning("--snapshot-every and --no-snapshots have no effect on a worker without peers");
   }
-  if (options.recovery.start != Start::kResume) return;
+  if (options.recovery.start != Recovery::Start::kResume) return;
   PrintLine(inherited ? "Resumed    from batch " + FormatCount(record.restarted_at())
                       : absl::StrCat("Resumed    from the beginning: ", options.output,
                                      " has no checkpoint"));

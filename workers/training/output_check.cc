@@ -66,12 +66,13 @@ bool HoldsCheckpoints(const std::string& output) {
 
 std::string CheckpointFolder(const std::string& output) { return fs::path(output) / "checkpoint"; }
 
-absl::Status CheckOutput(const std::string& output, Start start) {
+absl::Status CheckOutput(const std::string& output, Recovery::Start start) {
   RETURN_IF_ERROR(CheckWritable(output));
   const char* result = FindResult(output);
   const bool resumable = HoldsCheckpoints(output);
   // In these cases it is Worker::Join that refuses a second live job.
-  if (start == Start::kOverwrite || (resumable ? start == Start::kResume : result == nullptr)) {
+  if (start == Recovery::Start::kOverwrite ||
+      (resumable ? start == Recovery::Start::kResume : result == nullptr)) {
     return absl::OkStatus();
   }
   if (HeldByLiveJob(CheckpointFolder(output))) {

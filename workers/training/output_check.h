@@ -17,6 +17,6 @@ std::string CheckpointFolder(const std::string& output);
 
 // Refuses a folder that cannot be written, or whose results `start` would destroy unasked. Changes
 // nothing.
-absl::Status CheckOutput(const std::string& output, Start start);
+absl::Status CheckOutput(const std::string& output, Recovery::Start start);
 
 }  // namespace peertrain::trainer

@@ -16,10 +16,10 @@ std::optional<std::chrono::milliseconds> Interval(std::optional<double> seconds)
 }  // namespace
 
 absl::Status RecoveryOptions::Check(const std::string& output) const {
-  const char* flag = start == Start::kResume      ? "--resume"
-                     : start == Start::kOverwrite ? "--overwrite"
-                     : checkpoint_seconds         ? "--checkpoint-every"
-                                                  : nullptr;
+  const char* flag = start == Recovery::Start::kResume      ? "--resume"
+                     : start == Recovery::Start::kOverwrite ? "--overwrite"
+                     : checkpoint_seconds                   ? "--checkpoint-every"
+                                                            : nullptr;
   if (flag == nullptr || !output.empty()) return absl::OkStatus();
   return BadInput(flag, " needs --output DIR, the folder that holds the job's checkpoints");
 }

@@ -10,7 +10,7 @@ namespace peertrain::trainer {
 
 // How a job starts and is kept. What no flag gave is unset.
 struct RecoveryOptions {
-  Start start = Start::kFresh;
+  Recovery::Start start = Recovery::Start::kFresh;
   bool allow_inexact = false;
   std::optional<double> checkpoint_seconds;
   std::optional<double> snapshot_seconds;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/match.h"
 #include "base/status.h"
 #include "components/ner_model.h"
 #include "components/size_buckets.h"
@@ -144,8 +143,6 @@ absl::Status Train(TrainOptions options) {
   recovery.restore = [&](const Restart& restart) { return record.Restore(restart); };
   std::optional<ProgressTable> table;
   const auto warn = [&](const std::string& text) {
-    // All ranks hear of dropped gradients, and the one with the table says it.
-    if (!table && absl::StrContains(text, "gradients were used")) return;
     if (table) table->EraseBar();
     PrintWarning(text);
   };

@@ -89,9 +89,9 @@ struct JobOptions {
   // Where the parameters, the gradients and the optimizer's state lie. On a GPU, Join reserves the
   // memory that the job will need there. All workers must have the same kind of device.
   WorkerDevice device;
-  // Is told, on the thread that drives the Worker, when the job returns to a snapshot, when a
-  // checkpoint is damaged or cannot be written, and once when under half of the gradients are being
-  // used. The library prints nothing itself.
+  // Is told, on rank 0 and on the thread that drives the Worker, when the job returns to a
+  // snapshot, when a checkpoint is damaged or cannot be written, and once when under half of the
+  // gradients are being used. The library prints nothing itself.
   std::function<void(const std::string&)> warn;
   Recovery recovery;
 };

@@ -31,22 +31,21 @@ struct Restart {
   std::optional<int> former_rank;
 };
 
-// What to do about checkpoints that the folder already holds.
-enum class Start {
-  // Refuse the job.
-  kFresh,
-  // Go on from the newest whole one, with any number of workers; with none, from the beginning.
-  kResume,
-  // Delete them.
-  kOverwrite,
-};
-
-inline constexpr int64_t kMaxStateBytes = 1 << 20;
-
 // Recovery from memory is on by default, and needs none of these. They must be the same on every
 // worker. The hooks run on the thread that drives the Worker, between batches, and must not call
 // it. An error from one ends the job.
 struct Recovery {
+  // What to do about checkpoints that the folder already holds.
+  enum class Start {
+    // Refuse the job.
+    kFresh,
+    // Go on from the newest whole one, with any number of workers; with none, from the beginning.
+    kResume,
+    // Delete them.
+    kOverwrite,
+  };
+  static constexpr int64_t kMaxStateBytes = 1 << 20;
+
   // This worker's own state, such as the best score or its place in its data: at most
   // kMaxStateBytes. It is called for each snapshot, and whatever it stands for must be on disk.
   std::function<absl::StatusOr<std::string>()> save;

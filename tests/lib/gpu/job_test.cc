@@ -57,7 +57,7 @@ TEST_CASE("A checkpoint of GPUs resumes on another number of them, with the same
                               return absl::OkStatus();
                             },
                         .checkpoint_folder = folder / "saved",
-                        .start = Start::kResume,
+                        .start = Recovery::Start::kResume,
                         .checkpoint_every = std::chrono::milliseconds(0)};
     absl::StatusOr<Callbacks> callbacks = OnGpu(toy, options);
     if (!callbacks.ok()) return callbacks;

@@ -89,7 +89,8 @@ class SteadyWorker {
     if (!settings_["start"].empty()) {
       recovery.checkpoint_folder = folder_ / "checkpoints";
       recovery.checkpoint_every = 300ms;
-      recovery.start = settings_["start"] == "resume" ? Start::kResume : Start::kFresh;
+      recovery.start =
+          settings_["start"] == "resume" ? Recovery::Start::kResume : Recovery::Start::kFresh;
     }
     if (!settings_["reconnect"].empty()) {
       recovery.reconnect_timeout = std::chrono::seconds(std::stoi(settings_["reconnect"]));
