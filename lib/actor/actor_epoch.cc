@@ -112,7 +112,7 @@ absl::StatusOr<std::optional<Bookmark>> Actor::AgreeOnOrigin(const Membership& m
       collectives_->Gather("the start of Join",
                            has_floats ? EncodeBookmark(checkpoint->header.bookmark) : ""));
   if (!offers.front().empty()) return DecodeBookmark(offers.front());
-  if (layout_.rank == 0 && application_.has_checkpoints && !checkpoint) {
+  if (layout_.rank == 0 && !application_.checkpoint_folder.empty() && !checkpoint) {
     checkpointer_.StartWriting(std::nullopt);
   }
   return std::optional<Bookmark>();

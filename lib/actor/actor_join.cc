@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <climits>
+#include <filesystem>
 #include <random>
 #include <utility>
 
@@ -23,6 +24,15 @@ std::string HostName() {
 uint64_t RandomId() {
   std::random_device entropy;
   return std::uniform_int_distribution<uint64_t>()(entropy);
+}
+
+// The same for all spellings of a folder, whether or not it exists yet.
+std::string Absolute(const std::string& folder) {
+  if (folder.empty()) return folder;
+  std::error_code ignored;
+  const std::filesystem::path path =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(folder, ignored) / "x", ignored);
+  return path.empty() ? folder : path.parent_path().string();
 }
 
 // What rank 0's checkpoint holds.
@@ -87,7 +97,7 @@ Actor::Actor(Model model, UpdateRule rule, JobOptions options, const Placement& 
                    .workers = placement.workers,
                    .heritage = WithFacts(std::move(heritage), model_, rule_, options_, *device_),
                    .inexact_facts = InexactFacts(options_.recovery, /*for_resume=*/false),
-                   .has_checkpoints = !options_.recovery.checkpoint_folder.empty()},
+                   .checkpoint_folder = Absolute(options_.recovery.checkpoint_folder)},
       // The user's thread may be at a barrier with the very peers that wait for this device.
       exchange_(Vault(ScratchBlobs()),
                 [this](const absl::Status& cause) { coordinator_->Abort(cause); }),

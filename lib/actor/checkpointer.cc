@@ -35,8 +35,8 @@ absl::Status Checkpointer::OpenWriter() {
 absl::Status Checkpointer::Claim(const std::string& job) {
   if (folder().empty()) return absl::OkStatus();
   RETURN_IF_ERROR(Lock(job));
-  RETURN_IF_ERROR(OpenWriter());
-  if (options_.recovery.start != Recovery::Start::kFresh || !writer_->HoldsCheckpoints()) {
+  // It opens no writer, which would fence off the real rank 0 if this one is yet to be refused.
+  if (options_.recovery.start != Recovery::Start::kFresh || !HoldsCheckpoints(folder())) {
     return absl::OkStatus();
   }
   return BadInput(absl::Utf8SafeCEscape(folder()),
@@ -59,7 +59,9 @@ absl::Status Checkpointer::Enter(const Membership& membership, int rank, const s
   }
   if (!stays_writer) writer_.reset();
   if (rank != 0 || writing()) return absl::OkStatus();
-  RETURN_IF_ERROR(OpenWriter());
+  const absl::Status opened = OpenWriter();
+  // A job that is under way outlives a full disk. Its next checkpoint tries again, and warns.
+  if (!opened.ok()) return membership.first ? opened : absl::OkStatus();
   const bool overwrites =
       membership.first && options_.recovery.start == Recovery::Start::kOverwrite;
   return overwrites ? writer_->DeleteAll() : absl::OkStatus();

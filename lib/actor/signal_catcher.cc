@@ -32,8 +32,8 @@ SignalCatcher::SignalCatcher() {
   caught = 0;
   struct sigaction action {};
   action.sa_handler = Catch;
-  action.sa_flags = SA_RESTART | SA_RESETHAND;
   for (Disposition& each : dispositions) {
+    action.sa_flags = each.signal == SIGINT ? SA_RESTART | SA_RESETHAND : SA_RESTART;
     sigaction(each.signal, nullptr, &each.before);
     if (each.before.sa_handler != SIG_IGN) sigaction(each.signal, &action, nullptr);
   }

@@ -2,8 +2,9 @@
 
 namespace peertrain {
 
-// While any of these lives, the first SIGTERM or SIGINT only sets CaughtSignal(). A second of the
-// same kind ends the process. One that the process ignores stays ignored.
+// While any of these lives, SIGTERM and SIGINT only set CaughtSignal(). A second SIGINT ends the
+// process, but SIGTERM often comes twice: from a scheduler, and from the launcher. One that the
+// process ignores stays ignored.
 class SignalCatcher {
  public:
   SignalCatcher();

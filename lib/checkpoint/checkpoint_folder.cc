@@ -72,11 +72,6 @@ class FencedWriter final : public CheckpointWriter {
   FencedWriter(fs::path folder, std::unique_ptr<StagingFolder> staging)
       : folder_(std::move(folder)), staging_(std::move(staging)) {}
 
-  bool HoldsCheckpoints() const override {
-    const absl::StatusOr<Sequence> numbers = List(folder_);
-    return !numbers.ok() || !numbers->empty();
-  }
-
   absl::Status DeleteAll() override {
     ASSIGN_OR_RETURN(const Sequence numbers, List(folder_));
     // The oldest first, so that a kill cannot make an old one the newest.
@@ -132,6 +127,11 @@ class FencedWriter final : public CheckpointWriter {
 };
 
 }  // namespace
+
+bool HoldsCheckpoints(const std::string& folder) {
+  const absl::StatusOr<Sequence> numbers = List(folder);
+  return !numbers.ok() || !numbers->empty();
+}
 
 absl::StatusOr<FoundCheckpoint> FindCheckpoint(const std::string& folder) {
   ASSIGN_OR_RETURN(Sequence numbers, List(folder));

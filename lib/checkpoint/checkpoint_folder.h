@@ -41,6 +41,9 @@ struct FoundCheckpoint {
 // damaged, or the newest is of a later format. It changes nothing, and needs no lock.
 absl::StatusOr<FoundCheckpoint> FindCheckpoint(const std::string& folder);
 
+// Whether it has any, whole or not.
+bool HoldsCheckpoints(const std::string& folder);
+
 // Keeps other jobs out of a folder while any worker of this one holds it.
 class FolderLock {
  public:
@@ -61,8 +64,6 @@ class CheckpointWriter {
   static absl::StatusOr<std::unique_ptr<CheckpointWriter>> Open(const std::string& folder);
   virtual ~CheckpointWriter() = default;
 
-  // Whether there is any checkpoint, whole or not.
-  virtual bool HoldsCheckpoints() const = 0;
   virtual absl::Status DeleteAll() = 0;
   // Writes, syncs and renames it into place as the newest, and then deletes all but it and the
   // newest whole one before it. Returns its path. A failure leaves the folder as it was.

@@ -60,7 +60,8 @@ struct Application {
   Heritage heritage;
   // Those in which this worker may differ all the same.
   std::set<std::string> inexact_facts;
-  bool has_checkpoints = false;
+  // An absolute path, or empty.
+  std::string checkpoint_folder;
   std::optional<Past> past;
 };
 

@@ -1,5 +1,8 @@
 #include "transport/access.h"
 
+#include <filesystem>
+#include <fstream>
+
 #include "base/status.h"
 #include "transport/credentials.h"
 #include "transport/endpoint.h"
@@ -36,8 +39,16 @@ absl::StatusOr<Access> AccessFor(const Placement& placement) {
 std::string JobName(const Access& access, const std::string& coordinator) {
   constexpr int kDigits = 32;
   const absl::StatusOr<Endpoint> endpoint = Resolve(coordinator);
-  return Sign(*access.credentials, "name " + (endpoint.ok() ? endpoint->ToString() : coordinator))
-      .substr(0, kDigits);
+  std::string place = endpoint.ok() ? endpoint->ToString() : coordinator;
+  if (endpoint.ok() && endpoint->loopback()) {
+    // Each host and container has a loopback of its own, and they may share a folder.
+    std::string boot;
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+    std::error_code ignored;
+    absl::StrAppend(&place, " ", boot, " ",
+                    std::filesystem::read_symlink("/proc/self/ns/net", ignored).string());
+  }
+  return Sign(*access.credentials, "name " + place).substr(0, kDigits);
 }
 
 }  // namespace peertrain

@@ -135,7 +135,7 @@ void ToWire(const Application& application, v1::Join* wire) {
   ToWire(application.heritage, wire->mutable_heritage());
   for (const std::string& name : application.inexact_facts) wire->add_inexact_facts(name);
   wire->set_arrival(static_cast<v1::Arrival>(application.arrival));
-  wire->set_has_checkpoints(application.has_checkpoints);
+  wire->set_checkpoint_folder(application.checkpoint_folder);
   if (application.past) ToWire(*application.past, wire->mutable_past());
 }
 
@@ -145,7 +145,7 @@ Application FromWire(const v1::Join& wire) {
           .workers = wire.workers(),
           .heritage = FromWire(wire.heritage()),
           .inexact_facts = {wire.inexact_facts().begin(), wire.inexact_facts().end()},
-          .has_checkpoints = wire.has_checkpoints(),
+          .checkpoint_folder = wire.checkpoint_folder(),
           .past = wire.has_past() ? std::optional(FromWire(wire.past())) : std::nullopt};
 }
 

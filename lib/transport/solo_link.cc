@@ -11,7 +11,7 @@ class SoloLink final : public CoordinatorLink {
   absl::StatusOr<Access> Reach(Duration) override { return Access(); }
 
   absl::StatusOr<Membership> Join(const Application& application, Duration) override {
-    has_checkpoints_ = application.has_checkpoints;
+    has_checkpoints_ = !application.checkpoint_folder.empty();
     return Membership{.job = 1, .epoch = 1, .members = {application.member}};
   }
 

@@ -64,7 +64,8 @@ enum class JobState {
 struct JobRules {
   int workers = 1;
   int min_workers = 1;
-  // How long the job waits for newcomers when it has too few.
+  // How long the job waits when it has too few workers; ten times that for replacements that the
+  // launcher has started, which may have much to load.
   std::chrono::milliseconds patience = std::chrono::seconds(60);
   // Its command, folder and heartbeat.
   Description description;
@@ -174,6 +175,8 @@ class Job {
   std::optional<Heritage> heritage_;
   std::string home_;
   bool has_checkpoints_ = false;
+  // Their folder at home, if it is known.
+  std::string folder_;
   std::optional<Manifest> manifest_;
   // Whether any epoch has completed a round.
   bool under_way_ = false;

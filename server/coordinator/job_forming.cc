@@ -65,7 +65,9 @@ absl::Status Job::Admit(const Application& application) {
     return BadInput("the job has ", kMaxWorkers, " workers already");
   if (state_ == JobState::kFounding) return absl::OkStatus();
   RETURN_IF_ERROR(CheckFacts(application));
-  if (application.past && returning_ > 0) Learn(*application.past);
+  if (!application.past || returning_ == 0) return absl::OkStatus();
+  Learn(*application.past);
+  if (application.member.host == home_) folder_ = application.checkpoint_folder;
   return absl::OkStatus();
 }
 
@@ -95,9 +97,17 @@ absl::Status Job::CheckFacts(const Application& application) const {
   const std::string differences =
       Differences({heritage_->facts, "in the job"}, {application.heritage.facts, "on this worker"},
                   application.inexact_facts);
-  if (differences.empty()) return absl::OkStatus();
-  return BadInput("this worker differs from the job: give it the same program, config and data",
-                  differences);
+  if (!differences.empty()) {
+    return BadInput("this worker differs from the job: give it the same program, config and data",
+                    differences);
+  }
+  // It may become rank 0, and would then write over whatever is there.
+  const std::string& folder = application.checkpoint_folder;
+  if (application.member.host != home_ || folder_.empty() || folder == folder_)
+    return absl::OkStatus();
+  return BadInput("this worker would write checkpoints to ", absl::Utf8SafeCEscape(folder),
+                  ", but the job writes them to ", absl::Utf8SafeCEscape(folder_),
+                  ": give it the same output folder");
 }
 
 // This coordinator has been restarted.
@@ -105,7 +115,7 @@ void Job::Adopt(const Application& application) {
   state_ = JobState::kRunning;
   id_ = application.past->job;
   heritage_ = application.heritage;
-  has_checkpoints_ = application.has_checkpoints;
+  has_checkpoints_ = !application.checkpoint_folder.empty();
   told_ = under_way_ = forming_ = true;
   cause_ = "the coordinator was restarted";
   returning_ = 1;
@@ -151,7 +161,8 @@ void Job::Found() {
   state_ = JobState::kRunning;
   heritage_ = first.heritage;
   home_ = first.member.host;
-  has_checkpoints_ = first.has_checkpoints;
+  folder_ = first.checkpoint_folder;
+  has_checkpoints_ = !folder_.empty();
   told_ = forming_ = true;
   progressed_at_ = now_;
 }
@@ -165,7 +176,8 @@ std::string Job::Shortage(bool without_departers) const {
     at_home |= attendee.application.member.host == home_;
   }
   if (count == 0) return "no worker is left";
-  if (count < rules_.min_workers) {
+  // Any one worker can take a last snapshot.
+  if (count < rules_.min_workers && !stopping_) {
     return absl::StrCat("the job has ", CountWorkers(count), " of the ", rules_.min_workers,
                         " that --min-workers asks for");
   }
@@ -225,15 +237,15 @@ void Job::Form() {
   }
 
   const std::string shortage = Shortage(/*without_departers=*/false);
-  if (stopping_ && (!shortage.empty() || !has_checkpoints_)) {
-    return StopWith(
-        absl::CancelledError("the job was stopped without a new checkpoint: " + cause_));
+  if (stopping_ && !has_checkpoints_) return StopWith(StoppedWithoutFolder());
+  if (stopping_ && !shortage.empty()) {
+    return Fail(Failure::Kind::kHopeless, -1, StoppedUnsaved(shortage));
   }
   if (!shortage.empty()) {
     broken_since_.reset();
     if (!short_since_) short_since_ = now_;
     const bool none_coming = launched_ && *launched_ < rules_.min_workers;
-    if (!none_coming && now_ - *short_since_ < rules_.patience) return;
+    if (!none_coming && now_ - *short_since_ < (launched_ ? 10 : 1) * rules_.patience) return;
     return Fail(Failure::Kind::kLost, last_lost_,
                 absl::AbortedError(absl::StrCat(cause_, ", and ", shortage)));
   }

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import zlib
 
 import pytest
 from fault_support import Run, checkpoint_position, environment_of
@@ -60,8 +61,10 @@ def test_two_kills_at_once_that_leave_a_copy_of_each(job, undisturbed):
 
 @pytest.mark.parametrize("ranks", [(0, 1), pytest.param((1, 2), marks=full)])
 def test_two_kills_at_once_that_lose_an_owner_and_its_copy(job, undisturbed, ranks):
-    run = job.start("--checkpoint-every", 0.2)
-    await_checkpoint(job)
+    # Ctrl-C must write a checkpoint of its own.
+    run = job.start("--checkpoint-every", 0.2 if number == signal.SIGKILL else 1000)
+    if number == signal.SIGKILL:
+        await_checkpoint(job)
     assert strike(job, signal.SIGKILL, *ranks) > 0
     assert job.finish() == undisturbed
     assert run.find("of its checkpoint, since no snapshot is whole")
@@ -147,6 +150,11 @@ def test_a_kill_during_a_save(job, undisturbed, moment):
     job.freeze_while(0, lambda: moment(job))
     whole = job.trainer.run("evaluate", job.output / "model-best", job.trainer.sample / "dev.spacy")
     assert whole.returncode == 0, whole.stderr
+    for checkpoint in (job.output / "checkpoint").glob("*.ckpt"):
+        saved = checkpoint.read_bytes()
+        floats = saved[36 + int.from_bytes(saved[16:24], "little") : -4]
+        assert zlib.crc32(floats) == int.from_bytes(saved[-4:], "little")
+    assert job.has("checkpoint/*.ckpt")
     assert strike(job, signal.SIGKILL, 0) > 0
     assert job.finish() == undisturbed
     assert not job.has("**/.peertrain-writer-*")

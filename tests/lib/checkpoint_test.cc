@@ -82,18 +82,18 @@ TEST_CASE("A checkpoint comes back as it was written, even after it is deleted")
   CheckpointHeader header = Header(40, floats);
   header.bookmark.progress.stats.loss = std::bit_cast<double>(0xfff8'0000'0000'0123);
   const auto writer = Unwrap(CheckpointWriter::Open(dir / "new/folder"));
-  CHECK_FALSE(writer->HoldsCheckpoints());
+  CHECK_FALSE(HoldsCheckpoints(dir / "new/folder"));
   size_t most = 0;
   const std::string path = Unwrap(writer->Write(header, [&](int64_t at, std::span<float> values) {
     most = std::max(most, values.size());
     return Ramp(at, values);
   }));
   CHECK(most < 600'001);
-  CHECK(writer->HoldsCheckpoints());
+  CHECK(HoldsCheckpoints(dir / "new/folder"));
 
   const FoundCheckpoint found = Unwrap(FindCheckpoint(dir / "new/folder"));
   REQUIRE_OK(writer->DeleteAll());
-  CHECK_FALSE(writer->HoldsCheckpoints());
+  CHECK_FALSE(HoldsCheckpoints(dir / "new/folder"));
   const Checkpoint checkpoint = found.newest.value_or(Checkpoint());
   REQUIRE(checkpoint.path == path);
   CHECK(std::bit_cast<uint64_t>(checkpoint.header.bookmark.progress.stats.loss) ==

@@ -26,7 +26,7 @@ struct Table {
             .arrival = rank < workers ? Arrival::kFounder : Arrival::kExtra,
             .workers = workers,
             .heritage = {.facts = facts},
-            .has_checkpoints = true};
+            .checkpoint_folder = "/saved"};
   }
 
   void Join(int rank, const Facts& facts = {}) { job.Join(rank, ApplicationOf(rank, facts)); }

@@ -117,6 +117,10 @@ TEST_CASE("A newcomer is let in at the next snapshot, unless it differs") {
   Running table(2);
   table.Join(5, {{"labels", "B"}});
   table.CheckDismissed({5}, StatusCode::kInvalidArgument, R"(labels is absent in the job but "B")");
+  Application elsewhere = table.ApplicationOf(7);
+  elsewhere.checkpoint_folder = "/old";
+  table.job.Join(7, elsewhere);
+  table.CheckDismissed({7}, StatusCode::kInvalidArgument, "the job writes them to /saved");
   table.Join(6);
   CHECK(table.Told<Hurry>().size() == 2);
   table.Snapshot(2, 80);
@@ -163,6 +167,15 @@ TEST_CASE("Below its floor a job waits for workers, but not for ever") {
   SECTION("one comes") {
     table.Join(7);
     CHECK(table.Told<Membership>().size() == 2);
+  }
+  SECTION("a replacement is slow to load") {
+    table.job.ProcessEnded(1, /*alive=*/2);
+    table.job.Tick(500s);
+    CHECK(table.job.state() == JobState::kRunning);
+  }
+  SECTION("it is stopped, which needs no more") {
+    table.job.Stop();
+    CHECK(table.Told<Hurry>(/*others=*/true).size() == 1);
   }
   SECTION("none comes") {
     if (GENERATE(true, false)) {

@@ -290,7 +290,11 @@ std::vector<std::string> WithoutLauncherFlags(const std::vector<std::string>& ar
   std::vector<std::string> others;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::string name = arguments[i].substr(0, arguments[i].find('='));
-    if (std::ranges::none_of(kLauncherFlags, [&](const auto& flag) { return name == flag.name; })) {
+    // The launcher hands these on, and one that joins may have others.
+    const bool is_of_host =
+        name == "--threads" || name == "--gpus" || name == "--gpu-id" || name == "-g";
+    if (!is_of_host &&
+        std::ranges::none_of(kLauncherFlags, [&](const auto& flag) { return name == flag.name; })) {
       others.push_back(arguments[i]);
     } else if (name == arguments[i]) {
       ++i;

@@ -29,6 +29,7 @@ class JobRecord {
   double Seconds() const;
 
   JobState& state() { return state_; }
+  const JobState& state() const { return state_; }
   // Null without --output. Only rank 0 may write to it.
   OutputFolder* output() { return output_ ? &*output_ : nullptr; }
   // Rises whenever the rank, the workers and the next batch may have changed.

@@ -1,10 +1,12 @@
 #include "training/opening_lines.h"
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "training/console.h"
+#include "training/output_check.h"
 
 namespace peertrain::trainer {
 namespace {
@@ -72,8 +74,12 @@ void PrintUpdates(const Worker& worker, const ModeOptions& exchange, const Batch
 void PrintRecovery(const TrainOptions& options, const JobRecord& record, bool inherited) {
   const std::string& address = options.placement.coordinator;
   if (!address.empty()) {
+    // Credentials that were named by the user lie elsewhere than in the launcher's own folder.
+    const bool named = !options.placement.credentials.empty() &&
+                       !options.placement.credentials.starts_with("/tmp/peertrain-");
     PrintLine(absl::StrCat("Address    ", address, "; to add workers: peertrain-launch --join ",
-                           address, " --workers N"));
+                           address, named ? " --credentials FILE" : "",
+                           options.placement.insecure ? " --insecure" : "", " --workers N"));
   } else if (options.recovery.snapshot_seconds || !options.recovery.snapshots) {
     PrintWarning("--snapshot-every and --no-snapshots have no effect on a worker without peers");
   }
@@ -81,6 +87,13 @@ void PrintRecovery(const TrainOptions& options, const JobRecord& record, bool in
   PrintLine(inherited ? "Resumed    from batch " + FormatCount(record.restarted_at())
                       : absl::StrCat("Resumed    from the beginning: ", options.output,
                                      " has no checkpoint"));
+  const std::filesystem::path best = std::filesystem::path(options.output) / kBestModel;
+  if (std::error_code ignored;
+      record.state().best.exists() && !std::filesystem::exists(best, ignored)) {
+    PrintWarning(absl::StrCat(best.string(),
+                              " is missing, and is written again only if its score is reached: "
+                              "copy the whole output folder to keep it"));
+  }
 }
 
 void PrintSettings(const Config& config, const TrainOptions& options) {

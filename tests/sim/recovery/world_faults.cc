@@ -35,7 +35,7 @@ void World::Spawn(int rank, int workers, Arrival arrival) {
       .member = {.rank = rank, .address = absl::StrCat("10.0.0.", dice_.Between(1, 2), ":1")},
       .arrival = arrival,
       .workers = workers,
-      .has_checkpoints = schedule_.has_checkpoints};
+      .checkpoint_folder = schedule_.has_checkpoints ? "/saved" : ""};
   seats_[id] = {.process = std::make_unique<Process>(*this, id, application),
                 .frozen_until = now_ + (arrival == Arrival::kFounder ? 0 : 100 * dice_.Uniform()),
                 .pace = dice_.Chance(0.2) ? 5.0 : 1.0};
