@@ -204,7 +204,7 @@ absl::Status Actor::Finish() {
   while (!done()) {
     RETURN_IF_ERROR(BeginPause().status());
     // The caller has no handle to this pause, and so cannot mend its end.
-    if (const absl::Status ended = EndPause(vote); !ended.ok()) {
+    if (absl::Status ended = EndPause(vote); !ended.ok()) {
       if (IsRollback(ended)) return ended;
       return Conclude(absl::AbortedError(absl::StrCat("in Finish, ", ended.message())));
     }

@@ -61,10 +61,8 @@ def test_two_kills_at_once_that_leave_a_copy_of_each(job, undisturbed):
 
 @pytest.mark.parametrize("ranks", [(0, 1), pytest.param((1, 2), marks=full)])
 def test_two_kills_at_once_that_lose_an_owner_and_its_copy(job, undisturbed, ranks):
-    # Ctrl-C must write a checkpoint of its own.
-    run = job.start("--checkpoint-every", 0.2 if number == signal.SIGKILL else 1000)
-    if number == signal.SIGKILL:
-        await_checkpoint(job)
+    run = job.start("--checkpoint-every", 0.2)
+    await_checkpoint(job)
     assert strike(job, signal.SIGKILL, *ranks) > 0
     assert job.finish() == undisturbed
     assert run.find("of its checkpoint, since no snapshot is whole")
@@ -188,8 +186,10 @@ def test_sigterm_of_workers(job, undisturbed, ranks):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=full)])
 def test_the_end_of_the_whole_job_and_a_resume_on_three(job, undisturbed, number):
-    run = job.start("--checkpoint-every", 0.2)
-    await_checkpoint(job)
+    # Ctrl-C must write a checkpoint of its own.
+    run = job.start("--checkpoint-every", 0.2 if number == signal.SIGKILL else 1000)
+    if number == signal.SIGKILL:
+        await_checkpoint(job)
     os.killpg(run.process.pid, number)
     run.finish(-number if number == signal.SIGKILL else 128 + number)
     wait_until(lambda: job.launcher.processes() == [])

@@ -170,7 +170,7 @@ def test_the_job_ends_below_its_floor(steady):
     kill(steady, run, 1, workers_after=3)
     run.strike(signal.SIGKILL, 2)
     run.finish(1)
-    assert run.own_lines() == [
+    assert [re.sub(r" in batch \d+", "", line) for line in run.own_lines()] == [
         f"rank 1 {KILLED}; the job goes on without it",
         f"error: rank 2 {KILLED}",
         "  rank 2 was lost, and the job has 2 workers of the 3 that --min-workers asks for",

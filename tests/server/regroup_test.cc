@@ -39,7 +39,7 @@ struct Running : Table {
   Membership Regroup(const std::vector<int>& ranks, bool loses_snapshot = false) {
     for (const int rank : ranks) job.Join(rank, Returning(rank));
     if (loses_snapshot) job.Tick(1s);
-    const Membership membership = Told<Membership>(/*others=*/true).at(ranks.back());
+    Membership membership = Told<Membership>(/*others=*/true).at(ranks.back());
     epoch = membership.epoch;
     return membership;
   }

@@ -136,7 +136,7 @@ class SteadyWorker {
 
   absl::Status Iterate() {
     while (!worker_->done()) {
-      const absl::Status status = own_batches_ < kOwnBatches ? Step() : worker_->Finish();
+      absl::Status status = own_batches_ < kOwnBatches ? Step() : worker_->Finish();
       if (!status.ok() && !IsRollback(status)) return status;
     }
     Say("own batches: ", own_batches_);

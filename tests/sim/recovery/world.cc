@@ -149,9 +149,11 @@ absl::Status World::SendReplies() {
       });
     }
   }
-  // A full disk may keep a job that is told to stop from saving.
-  const bool unsaved = job_->failure() && census_.landed.contains(FaultKind::kFullDisk) &&
-                       job_->outcome().message().find("cannot be saved") != std::string::npos;
+  // A full disk, or the loss of all workers, may keep a job that is told to stop from saving.
+  const absl::Status outcome = job_->outcome();
+  const bool unsaved = outcome == StoppedUnsaved("no worker is left") ||
+                       (census_.landed.contains(FaultKind::kFullDisk) &&
+                        outcome.message().find("cannot be saved") != std::string::npos);
   if (job_->state() == server::JobState::kStopped || unsaved) StartJob(dice_.Between(1, 5));
   return job_->failure() ? job_->outcome() : absl::OkStatus();
 }

@@ -81,7 +81,7 @@ class World {
   std::string NewestCheckpoint();
   const Stored& Checkpoint(const std::string& name) const { return disk_[std::stoi(name)]; }
   void WriteCheckpoint(uint64_t process, const absl::StatusOr<WholeSnapshot>& snapshot,
-                       std::function<void(const absl::Status&)> then);
+                       const std::function<void(const absl::Status&)>& then);
 
  private:
   using Event = std::function<absl::Status()>;

@@ -148,7 +148,7 @@ std::string World::NewestCheckpoint() {
 }
 
 void World::WriteCheckpoint(uint64_t process, const absl::StatusOr<WholeSnapshot>& snapshot,
-                            std::function<void(const absl::Status&)> then) {
+                            const std::function<void(const absl::Status&)>& then) {
   AtProcess(now_ + 30 * dice_.Uniform(), process, [=, this](Process&) {
     if (snapshot.ok() && writer_ == process) {
       std::vector<float> floats(snapshot->floats());
