@@ -23,6 +23,7 @@ from trainers import BIN, Job, train_peertrain
 
 KILL_EVERY = 15
 KILLS = 4
+LARGE: dict[str, float] = {"bytes": 1e9, "batches_per_update": 2, "batch_seconds": 0}
 LAUNCH: list[str | Path] = [BIN / "peertrain-launch", "--max-restarts=100"]
 
 
@@ -72,6 +73,10 @@ class Watched:
 
     def snapshots(self) -> list[float]:
         return [each["time"] for each in self.reports if "snapshot" in each]
+
+    def has_full_checkpoint(self) -> bool:
+        """The one of the job's start has the number 1, and holds no values."""
+        return Path(f"/proc/{self.process.pid}/cwd/checkpoint/peertrain-00000002.ckpt").exists()
 
 
 @contextmanager
@@ -198,26 +203,46 @@ def measure_protection(reference: Job, cores: list[int], repeats: int) -> None:
     print_table(["with no faults", "protection costs"], rows)
 
 
-def measure_large_protection() -> None:
+def seconds_lost(updates: list[Figures], usual_speed: float) -> float:
+    return (updates[-1]["time"] - updates[0]["time"]) * (1 - speed(updates) / usual_speed)
+
+
+def measure_large_snapshots() -> None:
     note("protection: 1 GB, until its second snapshot")
-    with paced_job(2, {"bytes": 1e9, "batches_per_update": 2, "batch_seconds": 0}) as job:
+    with paced_job(2, LARGE) as job:
         job.wait_for(lambda: len(job.snapshots()) >= 2, patience=3 * TIMEOUT)
         first, second = job.snapshots()[:2]
         # One whole cycle, from just before a snapshot; and as long a time before it, with none.
         lead = 10
         cycle = speed(job.updates(first - lead, second - lead))
         calm = speed(job.updates(max(job.updates()[5]["time"], 2 * first - second), first - lead))
-        usual = 2 / calm
-        around = job.updates(first - lead, first + 3 * lead)
-        lost = around[-1]["time"] - around[0]["time"] - usual * (len(around) - 1)
+        lost = seconds_lost(job.updates(first - lead, first + 3 * lead), calm)
     header = ["an update", "a snapshot loses", "snapshots come every", "cost over that cycle"]
     cells = [
-        f"{usual:.2f} s",
+        f"{2 / calm:.2f} s",
         f"{lost:.1f} s",
         f"{second - first:.0f} s",
         f"{1 - cycle / calm:.1%}",
     ]
     print_table(["1 GB with Adam on 2 workers", *header], [["", *cells]])
+
+
+def measure_large_checkpoint() -> None:
+    """Its interval is fixed, since the library's own would be over a quarter of an hour."""
+    note("protection: 1 GB, until its first checkpoint")
+    settings = LARGE | {"snapshots": 0, "checkpoints": 1, "checkpoint_seconds": 90}
+    with paced_job(2, settings) as job:
+        job.wait_for(job.has_full_checkpoint)
+        written = time.monotonic()
+        time.sleep(5)
+        cut = job.snapshots()[0]
+        lead = 5
+        calm = speed(job.updates(job.updates()[5]["time"], cut - lead))
+        lost = seconds_lost(job.updates(cut - lead), calm)
+    header = ["", "a checkpoint and its snapshot lose", "on disk after"]
+    print_table(
+        header, [["1 GB with Adam on 2 workers", f"{lost:.1f} s", f"{written - cut:.0f} s"]]
+    )
 
 
 def measure_tls(repeats: int) -> None:

@@ -19,6 +19,8 @@ const Settings kDefaults = {
     {"snapshots", 1},
     // 1 writes them to checkpoint/ in the current folder.
     {"checkpoints", 0},
+    // 0 leaves their interval to the library.
+    {"checkpoint_seconds", 0},
 };
 
 absl::Status Run(const Settings& settings) {
@@ -33,6 +35,9 @@ absl::Status Run(const Settings& settings) {
       .batches_per_update = static_cast<int>(settings.at("batches_per_update")),
       .recovery = {.checkpoint_folder = settings.at("checkpoints") != 0 ? "checkpoint" : "",
                    .snapshots = settings.at("snapshots") != 0}};
+  if (const auto every = static_cast<int64_t>(settings.at("checkpoint_seconds")); every != 0) {
+    options.recovery.checkpoint_every = std::chrono::seconds(every);
+  }
   ASSIGN_OR_RETURN(const Placement placement, Placement::FromEnvironment());
   options.recovery.save = [&] {
     if (placement.rank == 0) Report({{"time", Now()}, {"snapshot", 1}});

@@ -8,7 +8,13 @@ from pathlib import Path
 from beside_spacy import measure_quality, measure_speed
 from exchange import measure_exchange, measure_large_tensor
 from modes import measure_memory, measure_mode_scores, measure_slow_link, measure_stragglers
-from recovery import measure_kills, measure_large_protection, measure_protection, measure_tls
+from recovery import (
+    measure_kills,
+    measure_large_checkpoint,
+    measure_large_snapshots,
+    measure_protection,
+    measure_tls,
+)
 from sparse import measure_sparse
 from trainers import HERE, Job
 
@@ -30,7 +36,8 @@ def main() -> None:
         "large-tensor": measure_large_tensor,
         "kills": lambda: measure_kills(reference),
         "protection": lambda: measure_protection(reference, cores, arguments.repeats),
-        "protection-1gb": measure_large_protection,
+        "snapshots-1gb": measure_large_snapshots,
+        "checkpoint-1gb": measure_large_checkpoint,
         "tls": lambda: measure_tls(arguments.repeats),
     }
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
