@@ -37,6 +37,27 @@ if(PEERTRAIN_SANITIZE)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 
+# Compiles a target's files as one, which is several times quicker, since they share most of their
+# templates. Files with options of their own stay apart. -DCMAKE_UNITY_BUILD=OFF turns it off.
+function(peertrain_unify target)
+  if(DEFINED CMAKE_UNITY_BUILD AND NOT CMAKE_UNITY_BUILD)
+    return()
+  endif()
+  # All in one unit, so that a clash of private names shows as soon as it is made.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  # GCC takes the included sources for headers, where a private type in a class would be a fault.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  # Highway includes these again for each instruction set.
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    file(STRINGS ${source} dispatches REGEX "hwy/foreach_target.h")
+    if(dispatches)
+      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
+  endforeach()
+endfunction()
+
 # peertrain_library(NAME FOLDERS dir... [PUBLIC target...] [PRIVATE target...])
 # A static library of the .cc files in the folders, except those named *main.cc.
 function(peertrain_library name)
@@ -45,6 +66,7 @@ function(peertrain_library name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
   list(FILTER sources EXCLUDE REGEX "main\\.cc$")
   add_library(${name} STATIC ${sources})
+  peertrain_unify(${name})
   target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE peertrain_base ${ARG_PRIVATE})
 endfunction()
 
@@ -55,6 +77,7 @@ function(peertrain_test name)
   list(TRANSFORM ARG_FOLDERS APPEND "/*.cc")
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
   add_executable(${name} ${sources})
+  peertrain_unify(${name})
   # Tests are mostly assertions, which take long to optimize and gain nothing from it.
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

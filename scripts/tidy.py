@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import threading
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -25,7 +25,8 @@ PASSED = CACHE / "passed"
 # The build's warnings are GCC's business. The other flags bear only on the code that it generates,
 # and without them most files can share a precompiled header.
 DROPPED_FLAGS = re.compile(
-    r"-Werror|-O.|-fPI[CE]|-fvisibility.*|-pthread|-fno-(plt|sanitize=all|semantic-interposition)"
+    r"-Werror|-Wno-subobject-linkage|-O.|-fPI[CE]|-fvisibility.*|-pthread"
+    r"|-fno-(plt|sanitize=all|semantic-interposition)"
 )
 PRECOMPILED = """
     algorithm array atomic bit chrono cmath condition_variable cstring deque filesystem fstream
@@ -61,6 +62,13 @@ class Command:
         flags = [word for word in words[: words.index("-o")] if not DROPPED_FLAGS.fullmatch(word)]
         return Command(compiler, flags, Path(entry["file"]), Path(entry["directory"]))
 
+    def split(self) -> list["Command"]:
+        """One for each source of a unit that CMake has made of several."""
+        if self.source.parent.name != "Unity":
+            return [self]
+        names = re.findall(r'^#include "(.+)"$', self.source.read_text(), re.M)
+        return [replace(self, source=Path(name).resolve()) for name in names]
+
     def inputs(self) -> list[Path]:
         """The source and all that it includes. Empty when they cannot be listed."""
         command: list[str | Path] = [self.compiler, *self.flags, self.source, "-M"]
@@ -82,7 +90,8 @@ class Tidy:
         # clang-tidy cannot read nvcc's commands, but g++ compiles the same files for the emulator.
         readable = [entry for entry in entries if " -x cu " not in entry["command"]]
         self.has_cuda = len(readable) < len(entries)
-        self.commands = {Path(entry["file"]): Command.parse(entry) for entry in readable}
+        commands = (each for entry in readable for each in Command.parse(entry).split())
+        self.commands = {command.source: command for command in commands}
         flags = ["-std=c++17", "-isystem", str(self.llvm / "include")]
         self.commands[PLUGIN_SOURCE] = Command("g++", flags, PLUGIN_SOURCE, build)
 

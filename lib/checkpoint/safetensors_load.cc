@@ -23,8 +23,7 @@ using safetensors::Tensors;
 
 // The format's own limit.
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
-// The most values that are converted at a time.
-constexpr size_t kSlice = size_t{1} << 16;
+constexpr size_t kConvertedAtOnce = size_t{1} << 16;
 
 // An open file, which stays the same one whatever becomes of its name. Thread-safe.
 class Source {
@@ -94,8 +93,8 @@ class Source {
   template <typename Stored, typename ToFloat>
   bool Convert(int64_t at, std::span<float> values, ToFloat to_float) const {
     std::vector<Stored> stored;
-    for (size_t done = 0; done < values.size(); done += kSlice) {
-      stored.resize(std::min(kSlice, values.size() - done));
+    for (size_t done = 0; done < values.size(); done += kConvertedAtOnce) {
+      stored.resize(std::min(kConvertedAtOnce, values.size() - done));
       if (!ReadAt(at + done * sizeof(Stored), std::span(stored))) return false;
       std::transform(stored.begin(), stored.end(), values.begin() + done, to_float);
     }

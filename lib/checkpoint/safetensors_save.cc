@@ -19,8 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The most values that are fetched at a time.
-constexpr int64_t kSlice = int64_t{1} << 20;
+constexpr int64_t kFetchedAtOnce = int64_t{1} << 20;
 
 std::string LastError() { return std::generic_category().message(errno); }
 
@@ -94,8 +93,8 @@ absl::Status Save(const Model& model, const std::string& path, const ReadSlice& 
   std::vector<float> slice;
   for (int index = 0; index < model.params().size(); ++index) {
     const int64_t size = model.params()[index].size();
-    for (int64_t offset = 0; offset < size; offset += kSlice) {
-      slice.resize(std::min(kSlice, size - offset));
+    for (int64_t offset = 0; offset < size; offset += kFetchedAtOnce) {
+      slice.resize(std::min(kFetchedAtOnce, size - offset));
       RETURN_IF_ERROR(read({index}, offset, slice));
       RETURN_IF_ERROR(draft.Append(std::as_bytes(std::span(slice))));
     }

@@ -18,7 +18,7 @@ template <auto Free>
 struct Deleter {
   void operator()(auto* object) const { Free(object); }
 };
-using Key = std::unique_ptr<EVP_PKEY, Deleter<EVP_PKEY_free>>;
+using PrivateKey = std::unique_ptr<EVP_PKEY, Deleter<EVP_PKEY_free>>;
 using Certificate = std::unique_ptr<X509, Deleter<X509_free>>;
 using Extension = std::unique_ptr<X509_EXTENSION, Deleter<X509_EXTENSION_free>>;
 using Buffer = std::unique_ptr<BIO, Deleter<BIO_free>>;
@@ -78,8 +78,8 @@ std::string Sign(const Credentials& credentials, std::string_view text) {
 bool KeyFitsCertificate(const Credentials& credentials) {
   const Certificate certificate(
       PEM_read_bio_X509(Reading(credentials.certificate).get(), nullptr, NoPassword, nullptr));
-  const Key key(PEM_read_bio_PrivateKey(Reading(credentials.private_key).get(), nullptr, NoPassword,
-                                        nullptr));
+  const PrivateKey key(PEM_read_bio_PrivateKey(Reading(credentials.private_key).get(), nullptr,
+                                               NoPassword, nullptr));
   const bool fits = certificate && key &&
                     X509_check_private_key(certificate.get(), key.get()) == 1 &&
                     X509_verify(certificate.get(), key.get()) == 1;
@@ -88,7 +88,7 @@ bool KeyFitsCertificate(const Credentials& credentials) {
 }
 
 absl::StatusOr<std::shared_ptr<const Credentials>> MakeCredentials() {
-  const Key key(EVP_EC_gen("P-256"));
+  const PrivateKey key(EVP_EC_gen("P-256"));
   const Certificate certificate(X509_new());
   const Buffer key_text(BIO_new(BIO_s_mem())), certificate_text(BIO_new(BIO_s_mem()));
   if (!key || !certificate || !key_text || !certificate_text ||

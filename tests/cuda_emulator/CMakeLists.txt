@@ -59,6 +59,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/emulator)
 
 file(GLOB sources CONFIGURE_DEPENDS api/*.cc core/*.cc)
 add_library(cuda_emulator SHARED ${sources})
+peertrain_unify(cuda_emulator)
 target_include_directories(cuda_emulator PUBLIC ..)
 target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(cuda_emulator PRIVATE -O2 -fopenmp-simd -fno-semantic-interposition

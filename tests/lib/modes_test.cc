@@ -18,7 +18,8 @@ ToyJob JobWith(ParamOptions table, ParamOptions head = {}) {
   return job;
 }
 
-const ParamOptions kByRows{.row_transport = true}, kSparse{.sparse = true}, kFrozen{.frozen = true};
+const ParamOptions kByRows{.row_transport = true}, kSparse{.sparse = true},
+    kFrozenOption{.frozen = true};
 
 std::string TrainAsReferenceDoes(const ToyJob& job, const Settings& settings, int workers = 3) {
   const std::vector<Trained> results = Train(job, settings, workers);
@@ -53,18 +54,18 @@ TEST_CASE("Each kind of clipping follows the reference, and they combine") {
 
 TEST_CASE("Groups, averages and an optimizer of one's own follow the reference") {
   const bool custom = GENERATE(false, true);
-  TrainAsReferenceDoes(JobWith(kByRows, kFrozen), {.clip_norm = 50,
-                                                   .weight_decay = 0.3,
-                                                   .average_decay = 0.3,
-                                                   .groups = true,
-                                                   .custom = custom});
+  TrainAsReferenceDoes(JobWith(kByRows, kFrozenOption), {.clip_norm = 50,
+                                                         .weight_decay = 0.3,
+                                                         .average_decay = 0.3,
+                                                         .groups = true,
+                                                         .custom = custom});
   TrainAsReferenceDoes(JobWith(kSparse),
                        {.quorum = 7, .credit = 1, .groups = true, .custom = custom});
 }
 
 TEST_CASE("Weight decay moves neither a sparse table's other rows nor what is frozen") {
   const bool frozen_table = GENERATE(false, true);
-  const ToyJob job = JobWith({.sparse = true, .frozen = frozen_table}, kFrozen);
+  const ToyJob job = JobWith({.sparse = true, .frozen = frozen_table}, kFrozenOption);
   const Settings settings{.l2 = 0.1, .weight_decay = 0.3};
   const Trained trained = Train(job, settings, 3)[1];
   CheckAgainstSerialReference(trained, job, settings);
@@ -106,7 +107,7 @@ TEST_CASE(
 }
 
 TEST_CASE("local follows the reference") {
-  const ToyJob job = JobWith(kByRows, kFrozen);
+  const ToyJob job = JobWith(kByRows, kFrozenOption);
   Settings settings{.adam = false,
                     .weight_decay = 0.3,
                     .batch_clip = 200,

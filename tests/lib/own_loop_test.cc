@@ -10,7 +10,6 @@ namespace peertrain::test {
 namespace {
 
 constexpr auto kBadInput = absl::StatusCode::kInvalidArgument;
-constexpr auto kOutOfTurn = absl::StatusCode::kFailedPrecondition;
 constexpr Param kTable{1}, kFrozen{2};
 
 using Floats = std::vector<float>;

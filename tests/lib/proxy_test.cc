@@ -11,7 +11,6 @@ namespace peertrain::test {
 namespace {
 
 using Floats = std::vector<float>;
-constexpr auto kOutOfTurn = absl::StatusCode::kFailedPrecondition;
 
 Key W() { return {"dense", "W"}; }
 Key B() { return {"dense", "b"}; }

@@ -10,6 +10,8 @@
 
 namespace peertrain::test {
 
+inline constexpr auto kOutOfTurn = absl::StatusCode::kFailedPrecondition;
+
 // Runs a job with a thread for each worker, over real gRPC; returns their statuses by rank.
 // Catch2's assertions must stay out of `worker`.
 inline std::vector<absl::Status> RunWorkers(int workers, const JobOptions& options,

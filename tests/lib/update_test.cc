@@ -14,7 +14,7 @@ namespace {
 
 using Floats = std::vector<float>;
 
-constexpr Param kWeights{0}, kBias{1}, kFrozen{2}, kTable{3};
+constexpr Param kDenseWeights{0}, kBias{1}, kFixedTable{2}, kTrainedTable{3};
 
 std::vector<ParamSpec> Params() {
   return {{.key = {"dense", "W"}},
@@ -26,7 +26,7 @@ std::vector<ParamSpec> Params() {
 // One value that starts at 10, with its owner's state.
 class Scalar {
  public:
-  explicit Scalar(const Optimizer& optimizer, Param param = kWeights)
+  explicit Scalar(const Optimizer& optimizer, Param param = kDenseWeights)
       : rule_(optimizer),
         group_(rule_.GroupOf(param.index)),
         tensor_(param.index),
@@ -132,10 +132,10 @@ TEST_CASE("A custom optimizer gets the mean gradient, its state and its place") 
 
 TEST_CASE("Each group follows its own rule") {
   const Optimizer optimizer = Sgd({.learn_rate = 1})
-                                  .WithGroup({kTable}, Adagrad({.learn_rate = 5}))
+                                  .WithGroup({kTrainedTable}, Adagrad({.learn_rate = 5}))
                                   .WithGroup({kBias}, Sgd({.learn_rate = 2}));
-  CHECK(Scalar(optimizer, kWeights).Step(3) == 7);
-  CHECK(Scalar(optimizer, kTable).Step(3) == 5);
+  CHECK(Scalar(optimizer, kDenseWeights).Step(3) == 7);
+  CHECK(Scalar(optimizer, kTrainedTable).Step(3) == 5);
   CHECK(Scalar(optimizer, kBias).Step(3) == 4);
 }
 
@@ -150,7 +150,7 @@ TEST_CASE("Averages follow closely at first, and then at their decay") {
 TEST_CASE("Tensors are clipped by their groups' limits, and then the batch as a whole") {
   const Optimizer optimizer = Sgd({.clip_norm = 3})
                                   .WithGroup({kBias}, Recording())
-                                  .WithGroup({kTable}, Adam({.clip_norm = 20}));
+                                  .WithGroup({kTrainedTable}, Adam({.clip_norm = 20}));
   // Norms of 6, 4, 0 and 12. After the first is halved, the batch's is 13.
   const std::vector<double> squares = {36, 16, 0, 144};
   CHECK(UpdateRule(optimizer).ClipFactors(squares) == Floats{0.5, 1, 1, 1});
@@ -201,11 +201,12 @@ TEST_CASE("An optimizer that is out of range or contradicts the model is refused
       {sgd.WithGroup({}, sgd), "group 1 has no parameters"},
       {sgd.WithGroup({Param{}}, sgd), "has parameter -1, but the model has 4"},
       {sgd.WithGroup({Param{4}}, sgd), "has parameter 4, but the model has 4"},
-      {sgd.WithGroup({kFrozen}, sgd), "embed/fixed is frozen, but is in optimizer group 1"},
+      {sgd.WithGroup({kFixedTable}, sgd), "embed/fixed is frozen, but is in optimizer group 1"},
       {sgd.WithGroup({kBias, kBias}, sgd), "dense/b is in optimizer group 1 twice"},
-      {sgd.WithGroup({kBias}, sgd).WithGroup({kWeights, kBias}, sgd),
+      {sgd.WithGroup({kBias}, sgd).WithGroup({kDenseWeights, kBias}, sgd),
        "dense/b is in both optimizer groups 1 and 2"},
-      {sgd.WithGroup({kBias}, sgd.WithGroup({kWeights}, sgd)), "group 1 was made with WithGroup"},
+      {sgd.WithGroup({kBias}, sgd.WithGroup({kDenseWeights}, sgd)),
+       "group 1 was made with WithGroup"},
       {sgd.WithGroup({kBias}, sgd.WithBatchClip(1)), "made with WithBatchClip"},
       {sgd.WithGroup({kBias}, sgd.WithMeanClip(1)), "made with WithMeanClip"},
       {sgd.WithGroup({kBias}, sgd.WithAverages()), "made with WithAverages"}};
@@ -214,7 +215,7 @@ TEST_CASE("An optimizer that is out of range or contradicts the model is refused
     CheckBadInput(UpdateRule(optimizer).Validate(params, /*on_gpu=*/false), text);
   }
 
-  const UpdateRule custom(sgd.WithGroup({kTable}, Recording(0)));
+  const UpdateRule custom(sgd.WithGroup({kTrainedTable}, Recording(0)));
   REQUIRE_OK(custom.Validate(params, /*on_gpu=*/false));
   CheckBadInput(custom.Validate(params, /*on_gpu=*/true),
                 "runs_on_gpu() is false for optimizer group 1's custom rule Recorder");
@@ -243,7 +244,7 @@ TEST_CASE("Optimizers that differ in any setting have different descriptions") {
                                       Recording(3),
                                       Recording(2, "Other"),
                                       sgd.WithGroup({kBias}, sgd),
-                                      sgd.WithGroup({kTable}, sgd),
+                                      sgd.WithGroup({kTrainedTable}, sgd),
                                       sgd.WithGroup({kBias}, Adam({})),
                                       sgd.WithBatchClip(0.5),
                                       sgd.WithBatchClip(2),

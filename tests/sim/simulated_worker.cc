@@ -10,8 +10,6 @@
 namespace peertrain::test {
 namespace {
 
-constexpr uint64_t kInitialSeed = 7;
-
 ParticipantSpec SpecOf(JobLayout layout, int rank, Workload& workload, const Faults& faults = {}) {
   layout.rank = rank;
   if (faults.misconfigure) faults.misconfigure(layout);

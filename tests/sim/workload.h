@@ -12,6 +12,8 @@
 
 namespace peertrain::test {
 
+inline constexpr uint64_t kInitialSeed = 7;
+
 // A broken invariant.
 template <typename... Words>
 absl::Status Broken(const Words&... words) {

@@ -16,7 +16,7 @@ namespace peertrain::trainer {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 // Raise it when older versions of peertrain would misread what is saved.
 constexpr int kFormat = 1;
@@ -26,12 +26,13 @@ absl::Status Unusable(const std::string& path, const absl::Status& cause) {
                   ". Use a whole, unedited pipeline of tok2vec and ner.");
 }
 
-absl::StatusOr<Json> ReadMeta(const fs::path& dir) {
+absl::StatusOr<OrderedJson> ReadMeta(const fs::path& dir) {
   const std::string path = dir / "meta.json";
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   // Python writes NaN where JSON has no way to, as in the scores of a failed run.
-  Json meta = Json::parse(absl::StrReplaceAll(text, {{"NaN", "null"}, {"Infinity", "0"}}), nullptr,
-                          /*allow_exceptions=*/false);
+  OrderedJson meta =
+      OrderedJson::parse(absl::StrReplaceAll(text, {{"NaN", "null"}, {"Infinity", "0"}}), nullptr,
+                         /*allow_exceptions=*/false);
   if (!meta.is_object()) return Unusable(path, BadInput("it is not a JSON object"));
   if (meta.contains("peertrain") && meta["peertrain"].contains("format") &&
       meta["peertrain"]["format"] != kFormat) {
@@ -43,19 +44,20 @@ absl::StatusOr<Json> ReadMeta(const fs::path& dir) {
 
 std::string SerializeMeta(const Pipeline& pipeline) {
   const PipelineLayout& layout = pipeline.layout;
-  const Json components = Json::array({layout.tok2vec_name, layout.ner_name});
+  const OrderedJson components = OrderedJson::array({layout.tok2vec_name, layout.ner_name});
   std::vector<std::string> labels = pipeline.moves.labels;
   std::sort(labels.begin(), labels.end());
-  Json meta = {{"lang", layout.lang},
-               {"name", "pipeline"},
-               {"version", "0.0.0"},
-               {"spacy_version", ">=3.8.0,<3.9.0"},
-               {"peertrain", {{"format", kFormat}}},
-               {"pipeline", components},
-               {"components", components}};
-  meta["labels"][layout.tok2vec_name] = Json::array();
+  OrderedJson meta = {{"lang", layout.lang},
+                      {"name", "pipeline"},
+                      {"version", "0.0.0"},
+                      {"spacy_version", ">=3.8.0,<3.9.0"},
+                      {"peertrain", {{"format", kFormat}}},
+                      {"pipeline", components},
+                      {"components", components}};
+  meta["labels"][layout.tok2vec_name] = OrderedJson::array();
   meta["labels"][layout.ner_name] = labels;
-  const Json performance = Json::parse(pipeline.performance, nullptr, /*allow_exceptions=*/false);
+  const OrderedJson performance =
+      OrderedJson::parse(pipeline.performance, nullptr, /*allow_exceptions=*/false);
   if (performance.is_object()) meta["performance"] = performance;
   return meta.dump(2) + '\n';
 }
@@ -95,7 +97,7 @@ absl::Status ReadModel(const std::string& path, std::span<const ModelNode> nodes
 // spaCy takes beam_width from this file, whatever the config says.
 absl::Status CheckGreedy(const std::string& path) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  Json settings = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  OrderedJson settings = OrderedJson::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!settings.is_object()) return Unusable(path, BadInput("it is not a JSON object"));
   if (settings.contains("beam_width") && settings["beam_width"] != 1) {
     return Unusable(path, BadInput("it asks for beam search, which peertrain cannot run"));
@@ -134,7 +136,7 @@ absl::StatusOr<Pipeline> ReadPipeline(const std::string& dir, const PipelineLayo
   const fs::path ner = root / layout.ner_name;
   Pipeline pipeline = {.layout = layout};
   ASSIGN_OR_RETURN(pipeline.config, ReadPipelineConfig(dir));
-  ASSIGN_OR_RETURN(const Json meta, ReadMeta(root));
+  ASSIGN_OR_RETURN(const OrderedJson meta, ReadMeta(root));
   if (meta.contains("performance")) pipeline.performance = meta["performance"].dump();
   ASSIGN_OR_RETURN(pipeline.tokenizer, ReadFile(root / "tokenizer"));
   ASSIGN_OR_RETURN(pipeline.norms, ReadNorms(root / "vocab" / "lookups.bin"));
@@ -161,7 +163,7 @@ absl::Status WritePipeline(const std::string& dir, const Pipeline& pipeline,
   files["config.cfg"] = pipeline.config;
   files["meta.json"] = SerializeMeta(pipeline);
   files["tokenizer"] = pipeline.tokenizer;
-  files["vocab/strings.json"] = Json(pipeline.moves.labels).dump() + '\n';
+  files["vocab/strings.json"] = OrderedJson(pipeline.moves.labels).dump() + '\n';
   if (!pipeline.norms.empty()) files["vocab/lookups.bin"] = SerializeNorms(pipeline.norms);
   files[layout.tok2vec_name + "/cfg"] = "{}\n";
   files[layout.tok2vec_name + "/model"] =

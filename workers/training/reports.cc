@@ -5,45 +5,46 @@
 namespace peertrain::trainer {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 // Raised when a key changes its meaning or goes; not when one is added.
 constexpr int kFormatVersion = 1;
 
-std::string Dump(const Json& value, int indent) {
-  return value.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+std::string Dump(const OrderedJson& value, int indent) {
+  return value.dump(indent, ' ', /*ensure_ascii=*/false, OrderedJson::error_handler_t::replace) +
+         "\n";
 }
 
 int64_t NotUsed(const JobStats& stats) {
   return stats.gradients_dropped + stats.gradients_nonfinite;
 }
 
-Json OrNull(std::optional<int> value) { return value ? Json(*value) : Json(); }
+OrderedJson OrNull(std::optional<int> value) { return value ? OrderedJson(*value) : OrderedJson(); }
 
 }  // namespace
 
 std::string ToJson(const Evaluation& evaluation, const ModeOptions& exchange,
                    const std::vector<std::string>& labels) {
-  Json line = {{"format_version", kFormatVersion},
-               {"mode", NameOf(exchange.mode)},
-               {"wire", NameOf(exchange.wire)},
-               {"seconds", evaluation.seconds},
-               {"epoch", evaluation.epoch},
-               {"batches", evaluation.batches},
-               {"words", evaluation.words},
-               {"loss", evaluation.loss},
-               {"words_per_second", evaluation.words_per_second},
-               {"grads_used", evaluation.gradients.gradients_used},
-               {"grads_dropped", NotUsed(evaluation.gradients)},
-               {"grads_nonfinite", evaluation.gradients.gradients_nonfinite},
-               {"score", evaluation.score},
-               {"best", evaluation.best}};
-  line.update(Json::parse(ScoresToJson(evaluation.by_label, labels)));
+  OrderedJson line = {{"format_version", kFormatVersion},
+                      {"mode", NameOf(exchange.mode)},
+                      {"wire", NameOf(exchange.wire)},
+                      {"seconds", evaluation.seconds},
+                      {"epoch", evaluation.epoch},
+                      {"batches", evaluation.batches},
+                      {"words", evaluation.words},
+                      {"loss", evaluation.loss},
+                      {"words_per_second", evaluation.words_per_second},
+                      {"grads_used", evaluation.gradients.gradients_used},
+                      {"grads_dropped", NotUsed(evaluation.gradients)},
+                      {"grads_nonfinite", evaluation.gradients.gradients_nonfinite},
+                      {"score", evaluation.score},
+                      {"best", evaluation.best}};
+  line.update(OrderedJson::parse(ScoresToJson(evaluation.by_label, labels)));
   return Dump(line, -1);
 }
 
 std::string ToJson(const Summary& summary) {
-  Json workers = Json::array();
+  OrderedJson workers = OrderedJson::array();
   for (const WorkerSummary& worker : summary.workers) {
     workers.push_back({{"rank", worker.info.rank},
                        {"host", worker.info.host},
@@ -54,30 +55,30 @@ std::string ToJson(const Summary& summary) {
                        {"payload_bytes_sent", worker.payload_bytes_sent},
                        {"peak_rss_mb", worker.peak_rss_mb}});
   }
-  const Json file = {{"format_version", kFormatVersion},
-                     {"stopped_by", summary.stopped_by},
-                     {"best_score", summary.best_score},
-                     {"best_batches", summary.best_batches},
-                     {"batches", summary.batches},
-                     {"batches_per_update", summary.batches_per_update},
-                     {"mode", NameOf(summary.exchange.mode)},
-                     {"staleness", OrNull(summary.exchange.StalenessInUse())},
-                     {"local_steps", OrNull(summary.exchange.LocalStepsInUse())},
-                     {"wire", NameOf(summary.exchange.wire)},
-                     {"precision", summary.precision},
-                     {"micro_batch", summary.micro_batch},
-                     {"words", summary.words},
-                     {"seconds", summary.seconds},
-                     {"first_batch_seconds", summary.first_batch_seconds},
-                     {"train_words_per_second", summary.words / summary.train_seconds},
-                     {"evaluations", summary.evaluations},
-                     {"evaluation_seconds", summary.evaluation_seconds},
-                     {"rollbacks", summary.rollbacks},
-                     {"grads_used", summary.gradients.gradients_used},
-                     {"grads_dropped", NotUsed(summary.gradients)},
-                     {"grads_nonfinite", summary.gradients.gradients_nonfinite},
-                     {"params_sha256", summary.params_sha256},
-                     {"workers", workers}};
+  const OrderedJson file = {{"format_version", kFormatVersion},
+                            {"stopped_by", summary.stopped_by},
+                            {"best_score", summary.best_score},
+                            {"best_batches", summary.best_batches},
+                            {"batches", summary.batches},
+                            {"batches_per_update", summary.batches_per_update},
+                            {"mode", NameOf(summary.exchange.mode)},
+                            {"staleness", OrNull(summary.exchange.StalenessInUse())},
+                            {"local_steps", OrNull(summary.exchange.LocalStepsInUse())},
+                            {"wire", NameOf(summary.exchange.wire)},
+                            {"precision", summary.precision},
+                            {"micro_batch", summary.micro_batch},
+                            {"words", summary.words},
+                            {"seconds", summary.seconds},
+                            {"first_batch_seconds", summary.first_batch_seconds},
+                            {"train_words_per_second", summary.words / summary.train_seconds},
+                            {"evaluations", summary.evaluations},
+                            {"evaluation_seconds", summary.evaluation_seconds},
+                            {"rollbacks", summary.rollbacks},
+                            {"grads_used", summary.gradients.gradients_used},
+                            {"grads_dropped", NotUsed(summary.gradients)},
+                            {"grads_nonfinite", summary.gradients.gradients_nonfinite},
+                            {"params_sha256", summary.params_sha256},
+                            {"workers", workers}};
   return Dump(file, 2);
 }
 
@@ -86,7 +87,7 @@ std::string MetricsUpTo(const std::string& lines, int64_t batches) {
   for (size_t begin = 0, end = 0; (end = lines.find('\n', begin)) != std::string::npos;
        begin = end + 1) {
     const std::string line = lines.substr(begin, end + 1 - begin);
-    const Json json = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    const OrderedJson json = OrderedJson::parse(line, nullptr, /*allow_exceptions=*/false);
     const auto at = json.find("batches");
     if (at != json.end() && at->is_number_integer() && at->get<int64_t>() <= batches) kept += line;
   }
@@ -95,7 +96,7 @@ std::string MetricsUpTo(const std::string& lines, int64_t batches) {
 
 std::string ScoresFileJson(const std::vector<MatchCounts>& by_label,
                            const std::vector<std::string>& labels, double speed) {
-  Json file = Json::parse(ScoresToJson(by_label, labels));
+  OrderedJson file = OrderedJson::parse(ScoresToJson(by_label, labels));
   file["speed"] = speed;
   return Dump(file, 2);
 }

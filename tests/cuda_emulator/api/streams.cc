@@ -7,7 +7,7 @@
 namespace peertrain::emulator {
 namespace {
 
-auto& streams = *new Handles<cudaStream_t, Stream*>("a stream");
+auto& stream_handles = *new Handles<cudaStream_t, Stream*>("a stream");
 // How far each stream had been filled when it was last found busy.
 auto& polled = *new std::map<const Stream*, uint64_t>;
 
@@ -18,7 +18,7 @@ cudaError_t CreateStream(cudaStream_t* stream, unsigned flags) {
   if (stream == nullptr || flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
   const auto kind =
       flags == cudaStreamDefault ? Stream::Kind::kBlocking : Stream::Kind::kNonBlocking;
-  *stream = streams.Add(&Stream::Create(current_device(), kind));
+  *stream = stream_handles.Add(&Stream::Create(current_device(), kind));
   return cudaSuccess;
 }
 
@@ -26,7 +26,7 @@ cudaError_t CreateStream(cudaStream_t* stream, unsigned flags) {
 
 Stream& StreamOf(cudaStream_t handle) {
   if (IsLegacy(handle)) return Stream::Legacy(current_device());
-  return *streams[handle];
+  return *stream_handles[handle];
 }
 
 void HostWaitsFor(const Point& point) {
@@ -74,7 +74,7 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* leastPriority, int* greatestPr
 
 cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int* device) {
   return Call(__func__, [&] {
-    *device = IsLegacy(hStream) ? current_device() : streams.DeviceOf(hStream);
+    *device = IsLegacy(hStream) ? current_device() : stream_handles.DeviceOf(hStream);
     return cudaSuccess;
   });
 }
@@ -82,8 +82,8 @@ cudaError_t cudaStreamGetDevice(cudaStream_t hStream, int* device) {
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return Call(__func__, [&] {
     if (CaptureOf(StreamOf(stream)) != 0) Fault("a stream was destroyed while it was captured");
-    if (stream != nullptr) streams[stream]->Retire();
-    return streams.Destroy(stream);
+    if (stream != nullptr) stream_handles[stream]->Retire();
+    return stream_handles.Destroy(stream);
   });
 }
 

@@ -6,6 +6,7 @@ endif()
 # The tests call CUDA themselves, so they are linked twice: for real GPUs, and for emulated ones.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(lib_gpu_tests OBJECT ${sources} ../toy_training.cc)
+peertrain_unify(lib_gpu_tests)
 target_compile_options(lib_gpu_tests PRIVATE -O0)
 target_include_directories(lib_gpu_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(lib_gpu_tests PUBLIC peertrain_test_support peertrain peertrain_internal

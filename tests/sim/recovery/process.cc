@@ -11,7 +11,6 @@ namespace {
 using server::CallId;
 using server::Job;
 
-constexpr uint64_t kInitialSeed = 7;
 // So that a part takes many.
 constexpr int64_t kSliceFloats = 97;
 
