@@ -37,7 +37,7 @@ T* NewZeros(size_t count) {
   return static_cast<T*>(zeros);
 }
 
-void CheckCanaries(const std::byte* begin, const std::byte* end) {
+void CheckCanaryBytes(const std::byte* begin, const std::byte* end) {
   if (begin == end || (*begin == kCanary && std::memcmp(begin, begin + 1, end - begin - 1) == 0))
     return;
   const std::byte* hit = std::find_if(begin, end, [](std::byte b) { return b != kCanary; });
@@ -130,9 +130,10 @@ const Allocation& CheckRange(const char* what, const void* begin, size_t bytes, 
 void CheckCanaries(int device) {
   for (const Allocation* allocation : live) {
     if (allocation->device != device || !IsOpen(*allocation)) continue;
-    CheckCanaries(std::max(allocation->pages, allocation->begin - kAlignment), allocation->begin);
-    CheckCanaries(allocation->begin + allocation->bytes,
-                  allocation->pages + allocation->page_bytes);
+    CheckCanaryBytes(std::max(allocation->pages, allocation->begin - kAlignment),
+                     allocation->begin);
+    CheckCanaryBytes(allocation->begin + allocation->bytes,
+                     allocation->pages + allocation->page_bytes);
   }
 }
 

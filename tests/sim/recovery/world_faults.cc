@@ -31,11 +31,12 @@ void World::StartJob(int workers) {
 
 void World::Spawn(int rank, int workers, Arrival arrival) {
   const uint64_t id = next_process_++;
-  const Application application{
-      .member = {.rank = rank, .address = absl::StrCat("10.0.0.", dice_.Between(1, 2), ":1")},
-      .arrival = arrival,
-      .workers = workers,
-      .checkpoint_folder = schedule_.has_checkpoints ? "/saved" : ""};
+  Application application;
+  application.member = {.rank = rank,
+                        .address = absl::StrCat("10.0.0.", dice_.Between(1, 2), ":1")};
+  application.arrival = arrival;
+  application.workers = workers;
+  if (schedule_.has_checkpoints) application.checkpoint_folder = "/saved";
   seats_[id] = {.process = std::make_unique<Process>(*this, id, application),
                 .frozen_until = now_ + (arrival == Arrival::kFounder ? 0 : 100 * dice_.Uniform()),
                 .pace = dice_.Chance(0.2) ? 5.0 : 1.0};
