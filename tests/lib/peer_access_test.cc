@@ -29,7 +29,6 @@ struct WaitingJob {
   explicit WaitingJob(bool tls) : access(NewAccess(tls)) { first.Connect(membership, 0); }
 
   void CheckUnharmed() {
-    const std::vector<float> floats{1, 2};
     second.Connect(membership, 1);
     second.Send(0, floats);
     first.Send(1, floats);
@@ -39,6 +38,8 @@ struct WaitingJob {
     first.Await(first.lost, 0);
   }
 
+  // Sent without a copy, so it must outlive the peers.
+  const std::vector<float> floats{1, 2};
   const Access access;
   TestPeer first{access}, second{access};
   const std::string address = first.transport->address();
@@ -166,9 +167,9 @@ TEST_CASE("A frame over the size limit is not delivered, and ends its connection
 TEST_CASE("A worker tells nothing to a server without the secret, and takes nothing from it") {
   const Access access = NewAccess();
   Impostor impostor(NewAccess());
+  const std::vector<float> floats{1, 2};
   TestPeer worker(access);
   worker.Connect(MembersAt({impostor.address(), ""}), 1);
-  const std::vector<float> floats{1, 2};
   worker.Send(0, floats);
 
   const Metadata heard = impostor.AwaitCall();
