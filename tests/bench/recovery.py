@@ -12,24 +12,22 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from socket import socket
 
 from programs import TIMEOUT, Figures, command_of, environment, figures_in
 from tables import describe_times, note, print_table
-from trainers import BIN, Job, train_peertrain
+from trainers import BIN, Job
+from turns import children_of, seconds_in_turns
 
 KILL_EVERY = 15
 KILLS = 4
 LARGE: dict[str, float] = {"bytes": 1e9, "batches_per_update": 2, "batch_seconds": 0}
 LAUNCH: list[str | Path] = [BIN / "peertrain-launch", "--max-restarts=100"]
-
-
-def children_of(pid: int) -> list[int]:
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for each in lists for child in each.read_text().split()]
+UNPROTECTED = ["--no-snapshots", "--checkpoint-every=86400"]
+# The defaults at their most frequent, for a job that runs in every other turn.
+PROTECTED_AT_HALF_TIME = ["--snapshot-every=2", "--checkpoint-every=60"]
 
 
 def kill_rank(launcher: int, rank: int) -> None:
@@ -148,11 +146,18 @@ def measure_joins() -> str:
         return describe_times(gaps)
 
 
+def trainer_command(job: Job, output: str, *flags: str) -> list[str | Path]:
+    return [*LAUNCH, "--workers=2", job.config, "--output", output, *job.arguments(), *flags]
+
+
+def trainer_environment() -> dict[str, str]:
+    return environment(shared_memory=True) | {"PEERTRAIN_PYTHON": sys.executable}
+
+
 def time_trainer(job: Job, kills: bool) -> tuple[float, int, str]:
     """The seconds, the kills and the parameters' digest."""
     with tempfile.TemporaryDirectory() as output:
-        command = [*LAUNCH, "--workers=2", job.config, "--output", output, *job.arguments()]
-        env = environment(shared_memory=True) | {"PEERTRAIN_PYTHON": sys.executable}
+        command, env = trainer_command(job, output), trainer_environment()
         started = time.monotonic()
         quiet = subprocess.DEVNULL
         with subprocess.Popen(command, env=env, stdout=quiet, stderr=quiet) as process:
@@ -183,16 +188,27 @@ def measure_kills(reference: Job) -> None:
     print_table(["the longest gap between updates at a join"], [[measure_joins()]])
 
 
-def measure_protection(reference: Job, cores: list[int], repeats: int) -> None:
-    note("protection: the trainer")
-    bare = replace(reference, flags=("--no-snapshots",))
-    pairs = [[train_peertrain(job, cores) for job in (bare, reference)] for _ in range(repeats)]
-    without, protected = (
-        statistics.median(pair[side].words_per_second for pair in pairs) for side in (0, 1)
-    )
-    costs = [1 - b.words_per_second / a.words_per_second for a, b in pairs]
-    spread = f"{min(costs):.1%} to {max(costs):.1%}"
-    rows = [["the reference job on 2 workers", f"{1 - protected / without:.1%} ({spread})"]]
+def trainer_cost(job: Job, flags: list[str]) -> float:
+    """The share of its time that a job with these flags loses against an unprotected one."""
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+        commands = [trainer_command(job, first, *UNPROTECTED), trainer_command(job, second, *flags)]
+        bare, flagged = seconds_in_turns(commands, trainer_environment())
+    return 1 - bare / flagged
+
+
+def describe_shares(shares: list[float]) -> str:
+    return f"{statistics.median(shares):.1%} ({min(shares):.1%} to {max(shares):.1%})"
+
+
+def measure_protection(reference: Job, repeats: int) -> None:
+    rows = []
+    for name, flags in [
+        ("the reference job on 2 workers", PROTECTED_AT_HALF_TIME),
+        ("the same unprotected, which shows the noise", UNPROTECTED),
+    ]:
+        note(f"protection: {name}")
+        costs = [trainer_cost(reference, flags) for _ in range(repeats)]
+        rows.append([name, describe_shares(costs)])
 
     note("protection: sleeping compute")
     with paced_job(4, {"snapshots": 0}) as job:

@@ -35,7 +35,7 @@ def main() -> None:
         "sparse": lambda: measure_sparse(arguments.repeats),
         "large-tensor": measure_large_tensor,
         "kills": lambda: measure_kills(reference),
-        "protection": lambda: measure_protection(reference, cores, arguments.repeats),
+        "protection": lambda: measure_protection(reference, arguments.repeats),
         "snapshots-1gb": measure_large_snapshots,
         "checkpoint-1gb": measure_large_checkpoint,
         "tls": lambda: measure_tls(arguments.repeats),
