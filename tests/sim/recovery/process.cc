@@ -221,7 +221,10 @@ void Process::Tend() {
                              });
                            });
   }
-  if (snapshotter_.wants_state()) snapshotter_.SetState(state_, agenda_->paused_at());
+  // As in Actor::Tend: a snapshot that is cut during a pause lies after it, so the state waits.
+  if (snapshotter_.wants_state() && phase_ != Phase::kInRound) {
+    snapshotter_.SetState(state_, agenda_->paused_at());
+  }
   if (std::optional<Held> held = snapshotter_.TakeReport()) {
     if (const auto& bug = world_.schedule().bugs.report) bug(*held);
     world_.Tell(id(), [=](Job& job, CallId call) {
