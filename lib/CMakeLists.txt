@@ -25,6 +25,11 @@ peertrain_library(peertrain FOLDERS actor checkpoint
   PUBLIC peertrain_core Eigen3::Eigen
   PRIVATE peertrain_internal peertrain_transport protobuf::libprotobuf OpenSSL::Crypto ZLIB::ZLIB)
 set_target_properties(peertrain PROPERTIES OUTPUT_NAME peertrain_actor)
+if(PEERTRAIN_SANITIZE MATCHES thread)
+  # With this macro, Protobuf's headers lay a map out otherwise than its library does.
+  set_source_files_properties(checkpoint/safetensors_header.cc PROPERTIES
+                              COMPILE_OPTIONS -U__SANITIZE_THREAD__ SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 
 # What users link: libpeertrain.so and libpeertrain.a, both of the layers' objects.
 

@@ -15,11 +15,18 @@ target_link_libraries(peertrain_test_support ${scope} peertrain_base)
 target_compile_definitions(peertrain_test_support ${scope}
                            PEERTRAIN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+add_library(grpc_under_tsan OBJECT EXCLUDE_FROM_ALL support/grpc_under_tsan.cc)
+target_link_libraries(grpc_under_tsan PUBLIC gRPC::grpc ${CMAKE_DL_LIBS})
+
 add_subdirectory(cuda_emulator)
 add_subdirectory(lib)
 add_subdirectory(sim)
 add_subdirectory(server)
 add_subdirectory(fuzz)
+if(PEERTRAIN_SANITIZE MATCHES thread)
+  target_link_libraries(lib_test PRIVATE grpc_under_tsan)
+  target_link_libraries(server_test PRIVATE grpc_under_tsan)
+endif()
 if(PEERTRAIN_BUILD_TRAINER)
   foreach(part config text corpus nn components spacy_io training)
     add_subdirectory(workers/${part})

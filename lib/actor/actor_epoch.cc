@@ -162,6 +162,8 @@ absl::Status Actor::EnterEpoch() {
   Node& node = participant->shared();
   exchange_.Adopt(std::move(participant));
   RETURN_IF_ERROR(origin ? Restore(node) : Initialize(node));
+  // The lock's release shows those writes to the transport's threads.
+  exchange_.Access([](Participant&) {});
   RETURN_IF_ERROR(StatusOfDevice(*device_));
   // What the last epoch left may now be in one place only.
   if (origin && layout_.workers > 1) exchange_.Cut(1);
