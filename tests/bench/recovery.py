@@ -203,7 +203,7 @@ def describe_shares(shares: list[float]) -> str:
 def measure_protection(reference: Job, repeats: int) -> None:
     rows = []
     for name, flags in [
-        ("the reference job on 2 workers", PROTECTED_AT_HALF_TIME),
+        ("the reference job on 2 workers, a snapshot every second", PROTECTED_AT_HALF_TIME),
         ("the same unprotected, which shows the noise", UNPROTECTED),
     ]:
         note(f"protection: {name}")
