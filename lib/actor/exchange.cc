@@ -6,7 +6,6 @@
 #include "actor/device_status.h"
 #include "base/spin.h"
 #include "base/status.h"
-#include "transport/awake_timer.h"
 
 namespace peertrain {
 
@@ -55,7 +54,7 @@ void Exchange::Clear() {
   participant_.reset();
   device_ = nullptr;
   lost_peer_.reset();
-  cut_at_.reset();
+  meter_.reset();
 }
 
 void Exchange::UpdateSnapshots(const std::function<void(Snapshotter&)>& action) {
@@ -69,8 +68,9 @@ void Exchange::Cut(uint32_t serial) {
 }
 
 void Exchange::CutLocked(uint32_t serial) {
-  cut_at_ = Clock::now();
+  const Clock::time_point began = Clock::now();
   snapshotter_.Cut(serial, participant_->shared());
+  meter_.emplace(began).AddWork(Clock::now() - began);
 }
 
 void Exchange::Update(Urgency urgency, const std::function<void(Participant&)>& action) {
@@ -84,8 +84,13 @@ void Exchange::Receive(std::vector<Message> messages) {
   if (disconnecting_) return;
   for (Message& message : messages) {
     absl::Status status = absl::InternalError("a peer's message came before the epoch had begun");
+    if (const Payload* payload = meter_ ? PayloadOf(message.body) : nullptr) {
+      meter_->AddTraffic(payload->bytes(), IsForVault(message.body));
+    }
     if (IsForVault(message.body)) {
+      const Clock::time_point began = Clock::now();
       status = snapshotter_.vault().Receive(std::move(message));
+      if (meter_) meter_->AddWork(Clock::now() - began);
     } else if (participant_ != nullptr) {
       status = participant_->shared().Receive(std::move(message));
     }
@@ -111,8 +116,9 @@ void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
       outgoing.push_back(std::move(message));
       urgency = Urgency::kNow;
     }
-    if (cut_at_ && snapshotter_.copied()) {
-      snapshot_seconds_ = Seconds(Clock::now() - *std::exchange(cut_at_, std::nullopt));
+    if (meter_ && snapshotter_.copied()) {
+      snapshot_seconds_ = meter_->SecondsAt(Clock::now());
+      meter_.reset();
     }
     if (!outgoing.empty()) {
       Transport* transport = transport_.get();

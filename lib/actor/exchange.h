@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "actor/courier.h"
+#include "actor/snapshot_meter.h"
 #include "protocol/membership.h"
 #include "protocol/participant.h"
 #include "protocol/snapshotter.h"
@@ -44,7 +45,7 @@ class Exchange {
   void UpdateSnapshots(const std::function<void(Snapshotter&)>& action);
   // Cuts a snapshot of the values as they are.
   void Cut(uint32_t serial);
-  // From the latest cut until its copies were here.
+  // What the latest snapshot whose copies are here has cost this worker.
   double snapshot_seconds() const { return snapshot_seconds_; }
 
   // For a call that sends nothing.
@@ -109,7 +110,7 @@ class Exchange {
   std::unique_ptr<Participant> participant_;
   Snapshotter snapshotter_;
   // Until the copies are here.
-  std::optional<Clock::time_point> cut_at_;
+  std::optional<SnapshotMeter> meter_;
   // Of the wait in progress, if any.
   Condition awaited_ = nullptr;
   std::vector<bool> connected_;

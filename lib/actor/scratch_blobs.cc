@@ -4,10 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <new>
 #include <string>
 #include <utility>
@@ -18,16 +19,47 @@
 namespace peertrain {
 namespace {
 
-using Budget = std::atomic<int64_t>;
 constexpr int64_t kFloatBytes = sizeof(float);
+
+// Keeps what is given back, since each snapshot asks for the sizes of the one before, and fresh
+// pages take several times longer to fill.
+class MemoryPool {
+ public:
+  explicit MemoryPool(int64_t bytes) : room_(bytes / kFloatBytes) {}
+
+  // Null if there is no room.
+  std::unique_ptr<float[]> Take(int64_t floats) {
+    const std::lock_guard lock(mutex_);
+    if (floats > room_) return nullptr;
+    std::unique_ptr<float[]> memory;
+    if (const auto found = spare_.find(floats); found != spare_.end()) {
+      memory = std::move(spare_.extract(found).mapped());
+    } else {
+      spare_.clear();
+      memory.reset(new (std::nothrow) float[floats]);
+    }
+    if (memory != nullptr) room_ -= floats;
+    return memory;
+  }
+
+  void GiveBack(std::unique_ptr<float[]> memory, int64_t floats) {
+    const std::lock_guard lock(mutex_);
+    room_ += floats;
+    spare_.emplace(floats, std::move(memory));
+  }
+
+ private:
+  std::mutex mutex_;
+  int64_t room_;
+  // By size. It is emptied before anything is allocated, so it always fits into the room.
+  std::multimap<int64_t, std::unique_ptr<float[]>> spare_;
+};
 
 class MemoryBlob final : public Blob {
  public:
-  MemoryBlob(std::unique_ptr<float[]> floats, int64_t size, std::shared_ptr<Budget> budget)
-      : floats_(std::move(floats)), size_(size), budget_(std::move(budget)) {
-    *budget_ -= size_ * kFloatBytes;
-  }
-  ~MemoryBlob() override { *budget_ += size_ * kFloatBytes; }
+  MemoryBlob(std::unique_ptr<float[]> floats, int64_t size, std::shared_ptr<MemoryPool> pool)
+      : floats_(std::move(floats)), size_(size), pool_(std::move(pool)) {}
+  ~MemoryBlob() override { pool_->GiveBack(std::move(floats_), size_); }
 
   int64_t size() const override { return size_; }
   absl::Status Read(int64_t offset, std::span<float> floats) const override {
@@ -38,11 +70,12 @@ class MemoryBlob final : public Blob {
     std::ranges::copy(floats, floats_.get() + offset);
     return absl::OkStatus();
   }
+  float* data() override { return floats_.get(); }
 
  private:
-  const std::unique_ptr<float[]> floats_;
+  std::unique_ptr<float[]> floats_;
   const int64_t size_;
-  const std::shared_ptr<Budget> budget_;
+  const std::shared_ptr<MemoryPool> pool_;
 };
 
 absl::Status NoRoom(const std::string& folder) {
@@ -98,12 +131,11 @@ absl::StatusOr<std::shared_ptr<Blob>> MakeFileBlob(int64_t floats) {
 }  // namespace
 
 Vault::MakeBlob ScratchBlobs(int64_t memory_bytes) {
-  return [budget = std::make_shared<Budget>(memory_bytes)](
+  return [pool = std::make_shared<MemoryPool>(memory_bytes)](
              int64_t floats) -> absl::StatusOr<std::shared_ptr<Blob>> {
-    if (floats * kFloatBytes > *budget) return MakeFileBlob(floats);
-    std::unique_ptr<float[]> memory(new (std::nothrow) float[floats]);
+    std::unique_ptr<float[]> memory = pool->Take(floats);
     if (memory == nullptr) return MakeFileBlob(floats);
-    return std::make_shared<MemoryBlob>(std::move(memory), floats, budget);
+    return std::make_shared<MemoryBlob>(std::move(memory), floats, pool);
   };
 }
 

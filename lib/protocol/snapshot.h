@@ -43,6 +43,8 @@ class Blob {
   // Both require a range within size().
   virtual absl::Status Read(int64_t offset, std::span<float> floats) const = 0;
   virtual absl::Status Write(int64_t offset, std::span<const float> floats) = 0;
+  // Null unless the floats lie side by side in memory, where they can be used without a copy.
+  virtual float* data() { return nullptr; }
 };
 
 }  // namespace peertrain

@@ -10,7 +10,7 @@ namespace peertrain {
 namespace {
 
 // Requests that are out to one holder.
-constexpr size_t kWindow = 4;
+constexpr size_t kWindow = 16;
 // A peer gives up requests with their snapshot, so a few windows of them can be waiting.
 constexpr size_t kMostEarly = 16 * kWindow;
 
@@ -29,6 +29,28 @@ absl::Status ReadRanges(const Blob& part, const std::vector<Range>& ranges,
   return absl::OkStatus();
 }
 
+// Empty if the part cannot give it.
+Payload PayloadFor(const SliceRequest& request, const std::shared_ptr<Blob>& part) {
+  Payload payload;
+  if (!Fits(request, *part)) return payload;
+  if (const float* data = part->data()) {
+    for (const Range& range : request.ranges) payload.Append(data + range.offset, range.size);
+    payload.storage = part;
+    return payload;
+  }
+  const auto floats = std::make_shared<std::vector<float>>();
+  if (ReadRanges(*part, request.ranges, *floats).ok()) {
+    payload.Append(floats->data(), std::ssize(*floats));
+    payload.storage = floats;
+  }
+  return payload;
+}
+
+void CopyOut(const Payload& payload, float* floats) {
+  auto* next = reinterpret_cast<std::byte*>(floats);
+  for (const auto& part : payload.parts) next = std::ranges::copy(part, next).out;
+}
+
 }  // namespace
 
 void Vault::Enter(const Membership& membership, int rank) {
@@ -39,7 +61,7 @@ void Vault::Enter(const Membership& membership, int rank) {
 }
 
 void Vault::Put(Holding holding, std::shared_ptr<Blob> blob) {
-  const Blob& part = *(parts_[holding] = std::move(blob));
+  const std::shared_ptr<Blob>& part = parts_[holding] = std::move(blob);
   for (int rank = 0; rank < peers_.size(); ++rank) {
     for (SliceRequest& request : std::exchange(peers_[rank].early, {})) {
       if (request.snapshot == holding.snapshot && request.part == holding.part) {
@@ -135,6 +157,17 @@ void Vault::Store(const Asked& asked, std::span<const float> floats) {
   --transfer.due;
 }
 
+void Vault::Store(const Asked& asked, const Payload& payload) {
+  if (float* data = asked.transfer->blob->data(); data != nullptr && asked.places.size() == 1) {
+    CopyOut(payload, data + asked.places.front());
+    --asked.transfer->due;
+    return;
+  }
+  received_.resize(asked.floats);
+  CopyOut(payload, received_.data());
+  Store(asked, received_);
+}
+
 absl::Status Vault::Receive(Message message) {
   const int from = message.from;
   if (message.job != job_ || message.epoch != epoch_ || from < 0 || from >= peers_.size()) {
@@ -155,7 +188,7 @@ absl::Status Vault::Receive(int from, SliceRequest request) {
     room -= range.size;
   }
   if (const std::shared_ptr<Blob> part = Find({request.snapshot, request.part})) {
-    Answer(from, request, *part);
+    Answer(from, request, part);
     return absl::OkStatus();
   }
   std::vector<SliceRequest>& early = peers_[from].early;
@@ -164,14 +197,8 @@ absl::Status Vault::Receive(int from, SliceRequest request) {
   return absl::OkStatus();
 }
 
-void Vault::Answer(int to, const SliceRequest& request, const Blob& part) {
-  Slice slice{.serial = request.serial};
-  const auto floats = std::make_shared<std::vector<float>>();
-  if (Fits(request, part) && ReadRanges(part, request.ranges, *floats).ok()) {
-    slice.payload.Append(floats->data(), std::ssize(*floats));
-    slice.payload.storage = floats;
-  }
-  outbox_.Post(to, std::move(slice));
+void Vault::Answer(int to, const SliceRequest& request, const std::shared_ptr<Blob>& part) {
+  outbox_.Post(to, Slice{.serial = request.serial, .payload = PayloadFor(request, part)});
 }
 
 absl::Status Vault::Receive(int from, const Slice& slice) {
@@ -184,10 +211,7 @@ absl::Status Vault::Receive(int from, const Slice& slice) {
         absl::DataLossError(absl::StrCat("rank ", from, " cannot read its part of a snapshot")));
   } else {
     RETURN_IF_ERROR(CheckPayload(slice.payload, asked.floats * int64_t{sizeof(float)}));
-    received_.resize(asked.floats);
-    auto* next = reinterpret_cast<std::byte*>(received_.data());
-    for (const auto& part : slice.payload.parts) next = std::ranges::copy(part, next).out;
-    Store(asked, received_);
+    Store(asked, slice.payload);
   }
   peers_[from].sent.erase(found);
   SendRequests(from);

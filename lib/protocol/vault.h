@@ -74,9 +74,10 @@ class Vault {
 
   absl::Status Receive(int from, SliceRequest request);
   absl::Status Receive(int from, const Slice& slice);
-  void Answer(int to, const SliceRequest& request, const Blob& part);
+  void Answer(int to, const SliceRequest& request, const std::shared_ptr<Blob>& part);
   void SendRequests(int holder);
   static void Store(const Asked& asked, std::span<const float> floats);
+  void Store(const Asked& asked, const Payload& payload);
 
   const MakeBlob make_blob_;
   const int64_t slice_floats_;

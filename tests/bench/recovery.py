@@ -232,7 +232,7 @@ def measure_large_snapshots() -> None:
         lead = 10
         cycle = speed(job.updates(first - lead, second - lead))
         calm = speed(job.updates(max(job.updates()[5]["time"], 2 * first - second), first - lead))
-        lost = seconds_lost(job.updates(first - lead, first + 3 * lead), calm)
+        lost = seconds_lost(job.updates(first - lead, first + 6 * lead), calm)
     header = ["an update", "a snapshot loses", "snapshots come every", "cost over that cycle"]
     cells = [
         f"{2 / calm:.2f} s",

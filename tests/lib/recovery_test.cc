@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "actor/scratch_blobs.h"
+#include "actor/snapshot_meter.h"
 #include "lib/one_tensor.h"
 #include "protocol/snapshotter.h"
 #include "support/scratch_dir.h"
@@ -282,6 +283,32 @@ TEST_CASE("A blob that memory has no room for is kept in a file") {
     REQUIRE_OK(blob->Read(6, std::span(floats).first(2)));
     CHECK(floats == std::vector<float>{2, 3, 3});
   }
+}
+
+TEST_CASE("A snapshot costs its copying, and its share of the traffic") {
+  const SnapshotMeter::Clock::time_point start;
+  SnapshotMeter meter(start);
+  meter.AddWork(4s);
+  meter.AddTraffic(100, /*of_snapshot=*/true);
+  CHECK(meter.SecondsAt(start + 20s) == 20);
+  meter.AddTraffic(700, /*of_snapshot=*/false);
+  CHECK(meter.SecondsAt(start + 20s) == 6);
+}
+
+TEST_CASE("A snapshot takes over the memory of one that was dropped, and never of a live one") {
+  const Vault::MakeBlob make = ScratchBlobs(/*memory_bytes=*/64);
+  std::shared_ptr<Blob> first = Unwrap(make(8));
+  const auto second = Unwrap(make(8));
+  const float* memory = first->data();
+  CHECK(second->data() != memory);
+  REQUIRE_OK(first->Write(0, std::vector<float>{7}));
+  first.reset();
+  first = Unwrap(make(8));
+  REQUIRE(first->data() == memory);
+  CHECK(*memory == 7);
+  // What lies spare does not keep another size out.
+  first.reset();
+  CHECK(Unwrap(make(5))->data() != nullptr);
 }
 
 }  // namespace

@@ -27,6 +27,8 @@ class VectorBlob final : public Blob {
     std::ranges::copy(floats, floats_.begin() + offset);
     return absl::OkStatus();
   }
+  // Half of them behave as files do.
+  float* data() override { return size() % 2 == 0 ? floats_.data() : nullptr; }
 
  private:
   std::vector<float> floats_;
