@@ -21,9 +21,14 @@ peertrain_library(peertrain_protocol FOLDERS protocol
 peertrain_library(peertrain_transport FOLDERS transport
   PUBLIC peertrain_protocol
   PRIVATE peertrain_internal peertrain_proto absl::synchronization OpenSSL::Crypto Threads::Threads)
-peertrain_library(peertrain FOLDERS actor checkpoint
+# The launcher and peertrain-server run it, and so does rank 0 where there is neither.
+peertrain_library(peertrain_coordinator FOLDERS coordinator
+  PUBLIC peertrain_internal
+  PRIVATE peertrain_transport peertrain_proto Threads::Threads)
+peertrain_library(peertrain FOLDERS actor checkpoint placement
   PUBLIC peertrain_core Eigen3::Eigen
-  PRIVATE peertrain_internal peertrain_transport protobuf::libprotobuf OpenSSL::Crypto ZLIB::ZLIB)
+  PRIVATE peertrain_internal peertrain_coordinator peertrain_transport protobuf::libprotobuf
+          OpenSSL::Crypto ZLIB::ZLIB)
 set_target_properties(peertrain PROPERTIES OUTPUT_NAME peertrain_actor)
 if(PEERTRAIN_SANITIZE MATCHES thread)
   # With this macro, Protobuf's headers lay a map out otherwise than its library does.
@@ -33,7 +38,8 @@ endif()
 
 # What users link: libpeertrain.so and libpeertrain.a, both of the layers' objects.
 
-set(layers peertrain peertrain_transport peertrain_proto peertrain_protocol peertrain_core)
+set(layers peertrain peertrain_coordinator peertrain_transport peertrain_proto peertrain_protocol
+    peertrain_core)
 set_target_properties(${layers} PROPERTIES
                       CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 list(TRANSFORM layers REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>" OUTPUT_VARIABLE objects)

@@ -1,11 +1,7 @@
-peertrain_library(peertrain_coordinator FOLDERS coordinator
-  PUBLIC peertrain_internal
-  PRIVATE peertrain_transport peertrain_proto Threads::Threads)
-target_include_directories(peertrain_coordinator PUBLIC .)
-
 peertrain_library(peertrain_flags FOLDERS flags
-  PUBLIC peertrain_coordinator peertrain_core
+  PUBLIC peertrain_coordinator peertrain
   PRIVATE peertrain_transport)
+target_include_directories(peertrain_flags PUBLIC .)
 
 peertrain_library(peertrain_launch FOLDERS launch
   PUBLIC peertrain_flags

@@ -48,12 +48,7 @@ absl::StatusOr<std::optional<CoordinatorServer::Options>> Parse(int argc, char**
   }
   ASSIGN_OR_RETURN(const int count, ReadCount("--workers", workers.value_or(""), 1, kMaxWorkers));
   ASSIGN_OR_RETURN(const JobSettings settings, ReadJobFlags(flags, count));
-  return CoordinatorServer::Options{.workers = count,
-                                    .min_workers = settings.min_workers,
-                                    .address = settings.listen,
-                                    .credentials = settings.credentials,
-                                    .insecure = settings.insecure,
-                                    .heartbeat = settings.heartbeat.value_or(kDefaultHeartbeat)};
+  return CoordinatorOptions(settings, count);
 }
 
 sigset_t BlockSignals() {

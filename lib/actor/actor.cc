@@ -108,13 +108,24 @@ absl::Status Actor::EndBatch(BatchResult result) {
   exchange_.Update(Urgency::kMayWait,
                    [](Participant& participant) { participant.current().pusher().PushRest(); });
   RETURN_IF_ERROR(AwaitDevice());
+  time_.Enter(Phase::kWait);
   exchange_.Update(Urgency::kNow, [&](Participant& participant) {
     participant.EndBatch(result.loss, result.weight);
   });
   if (std::exchange(attempting_, false)) coordinator_->EndAttempt();
   state_ = State::kBetweenTasks;
   ++batches_computed_;
+  items_computed_ += static_cast<double>(std::max<int64_t>(0, result.items));
+  // Run goes straight on to wait for the next.
+  if (!in_run_) time_.Enter(Phase::kData);
   return absl::OkStatus();
+}
+
+RowNames Actor::NameRows(const std::function<RowNames(int64_t)>& name_rows, int64_t batch) {
+  time_.Enter(Phase::kData, batch);
+  RowNames names = name_rows(batch);
+  if (state_ == State::kInBatch) time_.Enter(Phase::kCompute, open_batch_);
+  return names;
 }
 
 absl::StatusOr<Pause> Actor::BeginPause() {
@@ -188,6 +199,7 @@ absl::Status Actor::EndPause(Vote vote) {
 }
 
 void Actor::Resume() {
+  time_.Enter(Phase::kData);
   in_meeting_ = false;
   next_batch_ = exchange_.Access([](Participant& participant) {
     participant.EndPause();
@@ -306,7 +318,8 @@ JobStats Actor::job_stats() const {
 
 WorkerStats Actor::worker_stats() const {
   WorkerStats stats{.batches = batches_computed_,
-                    .payload_bytes_sent = exchange_.payload_bytes_sent()};
+                    .payload_bytes_sent = exchange_.payload_bytes_sent(),
+                    .seconds = time_.split()};
   if (!exchange_.has_participant()) return stats;
   exchange_.Access([&](Participant& participant) {
     stats.gradients_dropped = participant.shared().owner().stats().gradients_dropped;

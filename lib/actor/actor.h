@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "actor/exchange.h"
 #include "actor/protection.h"
 #include "actor/signal_catcher.h"
+#include "actor/time_book.h"
 #include "device/device.h"
 #include "peertrain/worker.h"
 #include "transport/coordinator_link.h"
@@ -54,6 +56,8 @@ class Actor {
   std::span<const uint32_t> RowsOf(Param table) const { return pusher_->RowsOf(table.index); }
   bool WasNamed(Param table) const { return open_tables_.contains(table.index); }
   absl::Status EndBatch(BatchResult result);
+  // Calls it, and counts the time as spent on data even within a batch.
+  RowNames NameRows(const std::function<RowNames(int64_t)>& name_rows, int64_t batch);
   void Stop() { stop_ = true; }
   absl::Status EndPause() { return EndPause(Vote::kGoOn); }
 
@@ -91,6 +95,12 @@ class Actor {
     int64_t version = 0;
     JobStats stats;
   };
+  // The counts at a pulse.
+  struct Mark {
+    std::chrono::steady_clock::time_point time;
+    int64_t batches = 0;
+    double items = 0;
+  };
 
   // In actor_join.cc.
   Actor(Model model, UpdateRule rule, JobOptions options, const Placement& placement,
@@ -119,6 +129,10 @@ class Actor {
   // Begins the prepared task, which is that batch or else a pause or barrier.
   absl::Status Begin(std::optional<int64_t> batch = std::nullopt);
 
+  // In actor_pulse.cc.
+  void TendPulse();
+  void SendPulse();
+
   absl::Status Spread(Param param, int root, const Fill& fill,
                       const std::function<void(int64_t, std::span<const float>)>& assign);
 
@@ -139,6 +153,7 @@ class Actor {
   const JobOptions options_;
   const Placement placement_;
   // In this order, because each uses those before it until it is destroyed.
+  TimeBook time_;
   std::unique_ptr<Device> device_;
   Application application_;
   Exchange exchange_;
@@ -188,6 +203,10 @@ class Actor {
   // For each parameter on a GPU, its values at the latest pause, or nothing.
   std::vector<std::vector<float>> host_values_;
   int64_t batches_computed_ = 0;
+  double items_computed_ = 0;
+  std::deque<Mark> marks_;
+  // While the prepared task is not ready.
+  std::optional<std::chrono::steady_clock::time_point> waiting_since_;
   bool warned_ = false;
 };
 

@@ -40,6 +40,7 @@ absl::Status Actor::Regroup() {
 
 void Actor::LeaveEpoch() {
   protection_.End();
+  if (time_.started()) time_.Enter(Phase::kWait);
   exchange_.Disconnect();
   state_ = State::kBetweenTasks;
   prefetched_.reset();
@@ -62,9 +63,11 @@ absl::StatusOr<Membership> Actor::Apply() {
   }
   const bool founding = placement_.arrival == Arrival::kFounder && !application_.past;
   const bool alone = placement_.coordinator.empty();
-  ASSIGN_OR_RETURN(const Access access,
-                   coordinator_->Reach(application_.past ? options_.recovery.reconnect_timeout
-                                                         : options_.join_timeout));
+  const std::chrono::milliseconds join_timeout =
+      placement_.join_timeout.value_or(options_.join_timeout);
+  ASSIGN_OR_RETURN(
+      const Access access,
+      coordinator_->Reach(application_.past ? options_.recovery.reconnect_timeout : join_timeout));
   job_name_ =
       alone ? absl::StrCat(application_.member.process) : JobName(access, placement_.coordinator);
   if (founding && placement_.rank == 0) RETURN_IF_ERROR(checkpointer_.Claim(job_name_));
@@ -73,9 +76,8 @@ absl::StatusOr<Membership> Actor::Apply() {
       alone ? MakeSoloTransport() : MakeGrpcTransport(placement_.shared_memory, access));
   application_.member.address = transport->address();
   // A running job's workers may be in the middle of a long batch or pause.
-  ASSIGN_OR_RETURN(
-      Membership membership,
-      coordinator_->Join(application_, founding ? options_.join_timeout : options_.timeout));
+  ASSIGN_OR_RETURN(Membership membership,
+                   coordinator_->Join(application_, founding ? join_timeout : options_.timeout));
 
   const auto own =
       std::ranges::find(membership.members, application_.member.process, &Member::process);
@@ -160,6 +162,8 @@ absl::Status Actor::EnterEpoch() {
   // No peer sends it anything before the barrier below, so it is filled without the lock.
   auto participant = std::make_unique<Participant>(spec, *device_);
   Node& node = participant->shared();
+  participant->OnStep([this](bool begins) { time_.NoteStep(begins); });
+  time_.KeepSpans(membership.traced);
   exchange_.Adopt(std::move(participant));
   RETURN_IF_ERROR(origin ? Restore(node) : Initialize(node));
   // The lock's release shows those writes to the transport's threads.
@@ -177,6 +181,8 @@ absl::Status Actor::EnterEpoch() {
   RETURN_IF_ERROR(TellOfRestart(membership, std::move(origin)));
   protection_.Begin(layout_.rank, layout_.workers, /*after_loss=*/membership.careful > 0ms);
   Prepare(NextTask(), {});
+  time_.Enter(Phase::kData);
+  SendPulse();
   return absl::OkStatus();
 }
 

@@ -1,24 +1,36 @@
 // How an Actor comes to be: from the user's options to a worker in its first epoch.
 
-#include <unistd.h>
-
-#include <climits>
 #include <filesystem>
+#include <fstream>
 #include <random>
 #include <utility>
 
 #include "actor/actor.h"
 #include "actor/job_setup.h"
 #include "actor/scratch_blobs.h"
+#include "actor/sha256.h"
 #include "base/status.h"
 #include "device/gpu.h"
+#include "placement/environment.h"
+#include "transport/host_network.h"
 
 namespace peertrain {
 namespace {
 
-std::string HostName() {
-  char name[HOST_NAME_MAX + 1] = {};
-  return gethostname(name, HOST_NAME_MAX) == 0 ? name : "localhost";
+// Empty where it need not be compared, or cannot be read.
+std::string ProgramDigest(const Placement& placement, const Recovery& recovery) {
+  if (placement.coordinator.empty() || IsLoopback(placement.coordinator) ||
+      recovery.allow_inexact) {
+    return "";
+  }
+  std::ifstream file("/proc/self/exe", std::ios::binary);
+  if (!file) return "";
+  Sha256 hash;
+  std::string block(1 << 16, '\0');
+  while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
+    hash.Add(std::string_view(block).substr(0, file.gcount()));
+  }
+  return hash.Hex();
 }
 
 uint64_t RandomId() {
@@ -55,14 +67,15 @@ absl::StatusOr<std::optional<Heritage>> Inherit(const Placement& placement,
     ASSIGN_OR_RETURN(inquiry.heritage, ReadHeritage(recovery.checkpoint_folder));
   }
   if (placement.coordinator.empty()) return std::move(inquiry.heritage);
-  ASSIGN_OR_RETURN(Description description, Inquire(placement, inquiry, timeout));
+  ASSIGN_OR_RETURN(Description description,
+                   Inquire(placement, inquiry, placement.join_timeout.value_or(timeout)));
   return std::move(description.heritage);
 }
 
 absl::StatusOr<std::unique_ptr<Actor>> Actor::Join(const Model& model, const Optimizer& optimizer,
                                                    const JobOptions& options) {
   ASSIGN_OR_RETURN(Placement placement,
-                   options.placement ? *options.placement : Placement::FromEnvironment());
+                   options.placement ? *options.placement : ReadPlacement(options.join_timeout));
   RETURN_IF_ERROR(ValidateOptions(options, placement));
   RETURN_IF_ERROR(ValidateDevice(options.device, placement));
   RETURN_IF_ERROR(ValidateModel(model));
@@ -97,7 +110,8 @@ Actor::Actor(Model model, UpdateRule rule, JobOptions options, const Placement& 
                    .workers = placement.workers,
                    .heritage = WithFacts(std::move(heritage), model_, rule_, options_, *device_),
                    .inexact_facts = InexactFacts(options_.recovery, /*for_resume=*/false),
-                   .checkpoint_folder = Absolute(options_.recovery.checkpoint_folder)},
+                   .checkpoint_folder = Absolute(options_.recovery.checkpoint_folder),
+                   .program = ProgramDigest(placement, options_.recovery)},
       // The user's thread may be at a barrier with the very peers that wait for this device.
       exchange_(Vault(ScratchBlobs()),
                 [this](const absl::Status& cause) { coordinator_->Abort(cause); }),

@@ -5,6 +5,7 @@
 #include "actor/actor.h"
 #include "actor/device_status.h"
 #include "base/status.h"
+#include "placement/serving.h"
 #include "transport/awake_timer.h"
 
 namespace peertrain {
@@ -13,8 +14,9 @@ using namespace std::chrono_literals;
 
 absl::Status Actor::Tend() {
   RETURN_IF_ERROR(exchange_.failure());
-  if (signals_ && CaughtSignal() != 0) coordinator_->Depart();
+  if (signals_ && CaughtSignal() != 0 && !StopServedJob()) coordinator_->Depart();
   RETURN_IF_ERROR(coordinator_->Listen());
+  TendPulse();
   // A snapshot that is cut now was asked for by a peer that has left the meeting, so it lies after
   // it.
   return protection_.Tend(in_meeting_ ? std::nullopt : std::optional(agenda_.paused_at()));
@@ -50,18 +52,24 @@ absl::Status Actor::Await(Exchange::Condition done, std::string (*awaited)(Parti
 }
 
 absl::Status Actor::AwaitTask() {
-  RETURN_IF_ERROR(Await([](const Exchange::State& state) { return state.participant->ready(); },
-                        [](Participant& participant) { return participant.DescribeWait(); }));
+  waiting_since_ = std::chrono::steady_clock::now();
+  const absl::Status ready =
+      Await([](const Exchange::State& state) { return state.participant->ready(); },
+            [](Participant& participant) { return participant.DescribeWait(); });
+  waiting_since_.reset();
+  RETURN_IF_ERROR(ready);
   if (!protection_.holds_back()) return absl::OkStatus();
   return Await([](const Exchange::State&) { return false; },
                [](Participant&) { return std::string("the other workers' snapshots"); });
 }
 
 absl::Status Actor::Begin(std::optional<int64_t> batch) {
+  time_.Enter(Phase::kWait);
   RETURN_IF_ERROR(EndJobOn(AwaitTask()));
   attempting_ = batch && std::chrono::steady_clock::now() < careful_until_;
   if (attempting_) RETURN_IF_ERROR(EndJobOn(coordinator_->Attempt(*batch, options_.timeout)));
   in_meeting_ = !batch;
+  time_.Enter(batch ? Phase::kCompute : Phase::kPause, batch.value_or(-1));
   // No message makes a task unready again.
   exchange_.Access([](Participant& participant) { participant.Begin(); });
   return EndJobOn(StatusOfDevice(*device_));
@@ -96,9 +104,12 @@ absl::Status Actor::Conclude(absl::Status outcome) {
   // Nobody may take the job's end for something to go on from.
   if (IsRollback(outcome)) outcome = absl::AbortedError(outcome.message());
   protection_.End();
+  time_.Close();
+  if (joined_) SendPulse();
   // A late worker that cannot get started is only a loss to the job.
   if (joined_ || placement_.arrival == Arrival::kFounder) coordinator_->Leave(outcome);
   exchange_.Disconnect();
+  EndServing();
   signals_.reset();
   state_ = State::kDone;
   return outcome_ = std::move(outcome);

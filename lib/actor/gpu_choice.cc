@@ -65,7 +65,7 @@ absl::StatusOr<GpuInfo> FindByUuid(const std::string& start, const Gpus& visible
 }
 
 // The GPUs that a well-formed list names, in its order.
-absl::StatusOr<Gpus> Resolve(const std::string& gpus, const Gpus& visible) {
+absl::StatusOr<Gpus> ResolveGpus(const std::string& gpus, const Gpus& visible) {
   if (gpus.empty() || gpus == "all") return visible;
   if (const std::optional<int> first = AsFirstId(gpus)) {
     RETURN_IF_ERROR(FindById(*first, visible).status());
@@ -141,7 +141,7 @@ absl::StatusOr<GpuChoice> ChooseGpu(const Placement& placement, Runs runs,
     if (found.broken) return NoUsableGpu(cause_and_mend, runs);
     return GpuChoice{.why_cpu = found.problem};
   }
-  ASSIGN_OR_RETURN(const Gpus gpus, Resolve(placement.gpus, found.gpus));
+  ASSIGN_OR_RETURN(const Gpus gpus, ResolveGpus(placement.gpus, found.gpus));
   return GpuChoice{.gpu = gpus[placement.local_rank % gpus.size()],
                    .warning = Warning(placement.local_workers, static_cast<int>(gpus.size()))};
 }

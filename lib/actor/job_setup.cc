@@ -16,6 +16,7 @@ namespace {
 constexpr char kArithmetic[] = "the device's arithmetic";
 constexpr char kThreads[] = "the threads per worker";
 constexpr char kQuorum[] = "the job's batches_per_update";
+constexpr char kOwners[] = "the job's owners";
 
 // Otherwise an update takes one batch, or one round, from each worker that there is.
 bool KeepsItsQuorum(const JobOptions& options) {
@@ -87,12 +88,17 @@ absl::Status CheckRanges(const JobOptions& options, const Placement& placement) 
   RETURN_IF_ERROR(CheckRange("JobOptions::pause_every", options.pause_every, 0, kUnlimitedBatches));
   RETURN_IF_ERROR(CheckRange("JobOptions::max_nonfinite_run", options.max_nonfinite_run, 1));
   RETURN_IF_ERROR(CheckRange("JobOptions::credit", options.credit, 0));
+  RETURN_IF_ERROR(CheckRange("JobOptions::owners", options.owners, 0));
   RETURN_IF_ERROR(CheckRange("JobOptions::timeout", options.timeout.count(), 1));
   RETURN_IF_ERROR(CheckRange("JobOptions::join_timeout", options.join_timeout.count(), 1));
   RETURN_IF_ERROR(CheckRange("Placement::workers", placement.workers, 1, kMaxWorkers));
   RETURN_IF_ERROR(CheckRange("Placement::rank", placement.rank, 0, placement.workers - 1));
   RETURN_IF_ERROR(CheckRange("Placement::threads", placement.threads, 1));
   RETURN_IF_ERROR(CheckRange("Placement::heartbeat", placement.heartbeat.count(), 100));
+  if (const PortRange& ports = placement.ports; ports.first != 0 || ports.last != 0) {
+    RETURN_IF_ERROR(CheckRange("PortRange::last", ports.last, 1, 65535));
+    RETURN_IF_ERROR(CheckRange("PortRange::first", ports.first, 1, ports.last));
+  }
   if (placement.workers > 1 && placement.coordinator.empty()) {
     return BadInput("a job of ", placement.workers, " workers needs Placement::coordinator");
   }
@@ -209,7 +215,8 @@ JobLayout LayOutJob(const JobOptions& options, int quorum, int rank, int workers
                    .max_nonfinite_run = options.max_nonfinite_run,
                    .iterator = !options.batches,
                    .mode = options.mode,
-                   .wire = options.wire};
+                   .wire = options.wire,
+                   .most_owners = options.owners};
   if (layout.steps_early()) layout.staleness = options.staleness.value_or(kDefaultStaleness);
   if (layout.mode == Mode::kLocal) {
     layout.quorum *= options.local_steps.value_or(kDefaultLocalSteps);
@@ -274,14 +281,18 @@ Heritage WithFacts(Heritage heritage, const Model& model, const UpdateRule& rule
   facts["the job's credit"] = absl::StrCat(options.credit);
   facts["the job's checkpoint_folder"] =
       options.recovery.checkpoint_folder.empty() ? "unset" : "set";
+  if (options.owners > 0) facts[kOwners] = absl::StrCat(options.owners);
   facts[kArithmetic] = device.arithmetic();
   facts[kThreads] = absl::StrCat(heritage.threads);
   return heritage;
 }
 
 std::set<std::string> InexactFacts(const Recovery& recovery, bool for_resume) {
-  if (!recovery.allow_inexact) return {};
-  std::set<std::string> names(recovery.inexact_facts.begin(), recovery.inexact_facts.end());
+  std::set<std::string> names;
+  // Workers must agree on them, but they change no result.
+  if (for_resume) names.insert(kOwners);
+  if (!recovery.allow_inexact) return names;
+  names.insert(recovery.inexact_facts.begin(), recovery.inexact_facts.end());
   names.insert({kArithmetic, kThreads});
   if (for_resume) names.insert(kQuorum);
   return names;

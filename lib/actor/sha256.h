@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/strings/escaping.h"
 #include "base/check.h"
@@ -17,8 +18,11 @@ class Sha256 {
     PEERTRAIN_CHECK(context_ && EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) == 1);
   }
 
+  void Add(std::string_view bytes) {
+    PEERTRAIN_CHECK(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
+  }
   void Add(std::span<const float> values) {
-    PEERTRAIN_CHECK(EVP_DigestUpdate(context_.get(), values.data(), values.size_bytes()) == 1);
+    Add(std::string_view(reinterpret_cast<const char*>(values.data()), values.size_bytes()));
   }
 
   // The last call.

@@ -27,10 +27,10 @@ absl::Status CheckCallbacks(const Actor& actor, const Callbacks& callbacks) {
   return absl::OkStatus();
 }
 
-absl::Status RunToNextPause(Worker& worker, const Callbacks& callbacks) {
+absl::Status RunToNextPause(Worker& worker, Actor& actor, const Callbacks& callbacks) {
   const auto name_next = [&] {
     const std::optional<int64_t> next = worker.next_batch();
-    return next && callbacks.name_rows ? worker.Prefetch(callbacks.name_rows(*next))
+    return next && callbacks.name_rows ? worker.Prefetch(actor.NameRows(callbacks.name_rows, *next))
                                        : absl::OkStatus();
   };
   RETURN_IF_ERROR(name_next());
@@ -60,7 +60,7 @@ Worker::~Worker() = default;
 
 absl::Status Worker::Run(const Callbacks& callbacks) {
   RETURN_IF_ERROR(CheckCallbacks(*actor_, callbacks));
-  return actor_->Run([&] { return RunToNextPause(*this, callbacks); });
+  return actor_->Run([&] { return RunToNextPause(*this, *actor_, callbacks); });
 }
 
 absl::Status Worker::Run(std::function<absl::StatusOr<BatchResult>(Batch&)> compute) {

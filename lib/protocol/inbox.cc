@@ -120,6 +120,16 @@ absl::Status Inbox::Add(int from, Seal seal, Window window) {
   return absl::OkStatus();
 }
 
+std::optional<uint32_t> Inbox::MissingChunk(int64_t batch) const {
+  const auto held = batches_.find(batch);
+  const bool has_none = held == batches_.end() || held->second.arrived.empty();
+  const std::vector<uint32_t>& chunks = context_.own_shard().chunks;
+  for (size_t slot = chunks.size(); slot-- > 0;) {
+    if (has_none || !held->second.arrived[slot]) return chunks[slot];
+  }
+  return std::nullopt;
+}
+
 std::optional<SealedBatch> Inbox::Take(int64_t batch) {
   const auto found = batches_.find(batch);
   if (found == batches_.end()) return std::nullopt;

@@ -46,6 +46,8 @@ class Inbox {
 
   // The batch, once its seal and all of its gradient are here.
   std::optional<SealedBatch> Take(int64_t batch);
+  // The last of the shard's chunks that has not come, which backward would make next.
+  std::optional<uint32_t> MissingChunk(int64_t batch) const;
 
   int64_t duplicates() const { return duplicates_; }
 

@@ -35,6 +35,8 @@ struct JobLayout {
   // Where this membership begins.
   int64_t first_batch = 0;
   Progress start;
+  // 0 for all workers.
+  int most_owners = 0;
 
   // Sets those two from a snapshot, which may have had other workers and another K.
   void StartFrom(const Progress& progress);

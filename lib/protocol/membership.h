@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "peertrain/recovery.h"
+#include "protocol/pulse.h"
 #include "protocol/snapshot.h"
 
 namespace peertrain {
@@ -63,6 +64,8 @@ struct Application {
   // An absolute path, or empty.
   std::string checkpoint_folder;
   std::optional<Past> past;
+  // A digest of its executable, or empty if that is not to be compared.
+  std::string program;
 };
 
 // Who is in the job, and where they begin. Only the coordinator issues one.
@@ -83,6 +86,8 @@ struct Membership {
   std::string cause;
   // For this long, a worker names each batch to the coordinator before it computes it.
   std::chrono::milliseconds careful{0};
+  // Whether pulses carry spans.
+  bool traced = false;
 };
 
 // A worker has cut a snapshot, and has its copies of others' parts; or it has failed to.
@@ -107,6 +112,13 @@ struct Settlement {
   bool last = false;
 };
 
+struct MemberStatus {
+  Member member;
+  Pulse pulse;
+  // The age of that pulse.
+  double silent_seconds = 0;
+};
+
 // A job as an outsider with its secret may see it.
 struct Description {
   // Whether it has started, and has not ended.
@@ -118,8 +130,13 @@ struct Description {
   std::chrono::milliseconds heartbeat = kDefaultHeartbeat;
   // Whether it has ended well.
   bool done = false;
-  // Those that the latest epoch's extra workers were started with.
+  // Those that the latest epoch's extra workers were started with, and its other workers.
   std::set<int> extra_ranks;
+  std::set<int> ranks;
+  // For an Inquiry that asks for them, by rank; before the job has started, those who have come.
+  std::vector<MemberStatus> members;
+  int founders = 0;
+  uint32_t epoch = 0;
 };
 
 struct Inquiry {
@@ -130,6 +147,7 @@ struct Inquiry {
   std::optional<Arrival> waits_as;
   // The answer waits until the job is done; any other end is an error.
   bool waits_for_end = false;
+  bool wants_members = false;
 };
 
 // How a job ends that was told to stop.

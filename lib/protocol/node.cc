@@ -156,12 +156,21 @@ bool Node::ready() const {
   return owner_.pauses() == pauses_ && (prepared_ == Task::kBarrier || !replica_.AwaitedOwner());
 }
 
+bool Node::WaitsAsOwner() const {
+  if (prepared_ != Task::kBatch && !rest_due_) return owner_.pauses() < pauses_;
+  return owner_.version() < layout().OldestVersionFor(next_batch_);
+}
+
+int Node::AwaitedTensor() const {
+  const std::optional<uint32_t> missing = WaitsAsOwner() ? owner_.AwaitedChunk() : std::nullopt;
+  const int owner = replica_.AwaitedOwner().value_or(plan().owners().front());
+  return plan().chunks()[missing.value_or(plan().shard(owner).chunks.back())].tensor;
+}
+
 std::string Node::DescribeWait() const {
   const int64_t version = layout().OldestVersionFor(next_batch_);
   const bool for_version = prepared_ == Task::kBatch || rest_due_;
-  if (for_version ? owner_.version() < version : owner_.pauses() < pauses_) {
-    return owner_.DescribeWait();
-  }
+  if (WaitsAsOwner()) return owner_.DescribeWait();
   if (const auto owner = replica_.AwaitedOwner()) {
     return absl::StrCat("version ", for_version ? version : owner_.version(), " from rank ",
                         *owner);

@@ -46,6 +46,7 @@ class Node {
   void Prepare(Task task, RowSets rows);
   bool ready() const;
   std::string DescribeWait() const;
+  int AwaitedTensor() const;
   // A task begins in two steps: the first fixes its values, and the second starts it on the device.
   void Pin();
   void Open();
@@ -83,6 +84,7 @@ class Node {
 
  private:
   size_t values_size() const { return static_cast<size_t>(plan().model_extent()); }
+  bool WaitsAsOwner() const;
   // In slices that a GPU has room for.
   std::vector<std::span<float>> SnapshotSlices(bool all_frozen);
   absl::Status Dispatch(int from, MessageBody body);

@@ -199,7 +199,9 @@ std::optional<double> Owner::MeanClip() {
 }
 
 void Owner::Update(double clip) {
+  if (on_step_) on_step_(true);
   halted_.Update(shard_.Step(update_start_, clip));
+  if (on_step_) on_step_(false);
   if (!halted_.ok()) return;
   collected_ = 0;
   update_start_ = running_stats_.batches;

@@ -45,6 +45,10 @@ class Owner {
   // all owners at the same version. In kAsync, it is right after that batch.
   void OnCut(std::function<void(uint32_t serial)> cut) { on_cut_ = std::move(cut); }
 
+  // It is called before and after each step of the optimizer.
+  using StepWatch = std::function<void(bool begins)>;
+  void OnStep(StepWatch watch) { on_step_ = std::move(watch); }
+
   // Gives the next update this place in the schedule, instead of the count of batches before it.
   void PlaceNextUpdate(int64_t batch) { update_start_ = batch; }
 
@@ -59,6 +63,8 @@ class Owner {
 
   // What the next version or pause lacks, in words.
   std::string DescribeWait() const;
+  // One of which the next batch in order has sent no gradient.
+  std::optional<uint32_t> AwaitedChunk() const { return inbox_.MissingChunk(counted_); }
 
  private:
   struct Measured {
@@ -111,6 +117,7 @@ class Owner {
   uint32_t asked_ = 0;
   uint32_t cut_ = 0;
   std::function<void(uint32_t)> on_cut_;
+  StepWatch on_step_;
 
   int nonfinite_run_;
   JobStats running_stats_;

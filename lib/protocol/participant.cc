@@ -7,6 +7,7 @@ namespace {
 
 NodeSpec SharedSpec(JobLayout layout, std::span<const ParamSpec> params, const UpdateRule& rule,
                     const UpdateRule& outer, ChunkLimits limits) {
+  if (layout.most_owners > 0) limits.most_owners = layout.most_owners;
   if (layout.mode != Mode::kLocal) return {layout, ShardPlan(params, layout.workers, limits), rule};
   layout.batch_stride = layout.quorum / layout.workers;
   layout.mode = Mode::kSync;
@@ -44,6 +45,11 @@ Participant::Participant(const ParticipantSpec& spec, Device& device)
       shared_(spec.shared.layout, spec.shared.plan, spec.shared.rule, device),
       local_steps_(spec.local_steps) {
   if (spec.inner) inner_.emplace(spec.inner->layout, spec.inner->plan, spec.inner->rule, device);
+}
+
+void Participant::OnStep(const Owner::StepWatch& watch) {
+  shared_.owner().OnStep(watch);
+  if (inner_) inner_->owner().OnStep(watch);
 }
 
 int64_t Participant::next_batch() const {

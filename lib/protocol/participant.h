@@ -50,6 +50,8 @@ class Participant {
   // The one whose values and gradients the running task uses.
   Node& current() { return inner_ && in_batch_ ? *inner_ : shared_; }
 
+  void OnStep(const Owner::StepWatch& watch);
+
   // That of the batch after the last one begun.
   int64_t next_batch() const;
   // `rows` is for a batch, and by tensor; it may be empty.
@@ -57,6 +59,8 @@ class Participant {
   bool ready() const;
   // Whom the prepared task is waiting for, in words. Requires !ready().
   std::string DescribeWait() const { return shared_.DescribeWait(); }
+  // A tensor that is held up by that.
+  int AwaitedTensor() const { return shared_.AwaitedTensor(); }
   void Begin();
   void EndBatch(double loss, double weight);
   void EndPause() { shared_.EndPause(); }

@@ -34,16 +34,20 @@ ShardPlan::ShardPlan(const std::vector<TensorLayout>& tensors, int workers, Chun
   FillShards();
 }
 
+int ShardPlan::PossibleOwners() const {
+  return limits_.most_owners > 0 ? std::min(limits_.most_owners, workers()) : workers();
+}
+
 void ShardPlan::Cut(TensorLayout tensor) {
-  const int workers = this->workers();
+  const int owners = PossibleOwners();
   const int64_t size = tensor.size();
   const bool sparse = tensor.sparse;
   const int64_t grain = tensor.by_rows ? tensor.cols : std::min(kCacheLine, limits_.smallest);
   const int64_t grains = DivideUp(size, grain);
-  int64_t count = RoundUp(DivideUp(size, limits_.largest), workers);
+  int64_t count = RoundUp(DivideUp(size, limits_.largest), owners);
   if (sparse) {
-    count = std::min(count, std::max(limits_.sparse_per_owner * workers,
-                                     RoundUp(DivideUp(size, limits_.largest_sparse), workers)));
+    count = std::min(count, std::max(limits_.sparse_per_owner * owners,
+                                     RoundUp(DivideUp(size, limits_.largest_sparse), owners)));
   }
   count = std::clamp<int64_t>(std::min(count, size / limits_.smallest), 1, grains);
   if (tensor.frozen && !sparse) count = 0;
@@ -77,7 +81,9 @@ void ShardPlan::Deal(bool sparse) {
   std::stable_sort(order.begin(), order.end(),
                    [&](uint32_t a, uint32_t b) { return chunks_[a].size > chunks_[b].size; });
   std::set<std::pair<int64_t, int>> loads;
-  for (int rank = 0; rank < shards_.size(); ++rank) loads.emplace(0, rank);
+  // Neighbouring ranks share a host, so a few owners are spread out.
+  const int owners = PossibleOwners();
+  for (int owner = 0; owner < owners; ++owner) loads.emplace(0, owner * workers() / owners);
   for (const uint32_t id : order) {
     const auto [load, rank] = loads.extract(loads.begin()).value();
     chunks_[id].owner = rank;

@@ -52,7 +52,7 @@ struct Shard {
   int64_t extent = 0;
 };
 
-// In floats.
+// Sizes are in floats.
 struct ChunkLimits {
   // Smaller pieces cost more in messages than they gain in balance.
   int64_t smallest = 4096;
@@ -62,6 +62,8 @@ struct ChunkLimits {
   // owner, or more to keep them under the largest size, which bounds a message.
   int64_t sparse_per_owner = 32;
   int64_t largest_sparse = int64_t{1} << 24;
+  // 0 for all workers.
+  int most_owners = 0;
 };
 
 // Cuts tensors into chunks and deals them to owners by bytes. Large tensors are spread evenly over
@@ -90,6 +92,7 @@ class ShardPlan {
   // Of the tensors it takes only their shapes and kinds.
   ShardPlan(const std::vector<TensorLayout>& tensors, int workers, ChunkLimits limits);
 
+  int PossibleOwners() const;
   void Cut(TensorLayout tensor);
   void Deal(bool sparse);
   void FillShards();

@@ -3,9 +3,11 @@
 #include <filesystem>
 #include <fstream>
 
+#include "absl/strings/escaping.h"
 #include "base/status.h"
 #include "transport/credentials.h"
 #include "transport/endpoint.h"
+#include "transport/host_network.h"
 
 namespace peertrain {
 
@@ -29,18 +31,37 @@ absl::StatusOr<Access> AccessFor(const Placement& placement) {
   }
   if (!credentials.ok()) return credentials.status();
 
-  Access access{.credentials = *credentials, .heartbeat = placement.heartbeat};
-  if (coordinator.loopback()) return access;
-  access.tls = !placement.insecure;
-  ASSIGN_OR_RETURN(access.host, LocalHostTowards(coordinator));
+  Access access{.credentials = *credentials,
+                .tls = !coordinator.loopback() && !placement.insecure,
+                .heartbeat = placement.heartbeat,
+                .host = coordinator.ip == "::1" ? "::1" : "127.0.0.1",
+                .ports = placement.ports,
+                .coordinator_ip = coordinator.Dialable().ip};
+  if (!placement.interface.empty()) {
+    ASSIGN_OR_RETURN(access.host, AddressOfInterface(placement.interface, coordinator.is_ipv6()));
+    if (coordinator.loopback() && !Endpoint{access.host}.loopback()) {
+      return BadInput("the interface is ", absl::Utf8SafeCEscape(placement.interface),
+                      ", but the coordinator is on loopback, at ", coordinator.ToString(),
+                      ": leave out one of the two");
+    }
+  } else if (coordinator.everywhere()) {
+    access.host = kEveryAddress;
+  } else if (!coordinator.loopback()) {
+    ASSIGN_OR_RETURN(access.host, LocalHostTowards(coordinator));
+  }
   return access;
+}
+
+std::string AddressToDial(const std::string& address, const Access& access) {
+  if (HostOf(address) != kEveryAddress) return address;
+  return JoinHostAndPort(access.coordinator_ip, PortOf(address));
 }
 
 std::string JobName(const Access& access, const std::string& coordinator) {
   constexpr int kDigits = 32;
   const absl::StatusOr<Endpoint> endpoint = Resolve(coordinator);
   std::string place = endpoint.ok() ? endpoint->ToString() : coordinator;
-  if (endpoint.ok() && endpoint->loopback()) {
+  if (endpoint.ok() && endpoint->Dialable().loopback()) {
     // Each host and container has a loopback of its own, and they may share a folder.
     std::string boot;
     std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;

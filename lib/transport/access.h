@@ -19,8 +19,11 @@ struct Access {
   bool tls = false;
   // A connection that stays silent this long, though it is pinged, is closed.
   std::chrono::milliseconds heartbeat = kDefaultHeartbeat;
-  // The address of this host on which a worker listens for its peers.
+  // Where on this host a worker listens for its peers.
   std::string host = "127.0.0.1";
+  PortRange ports;
+  // How this host reaches the coordinator's, and so a peer that listens there on kEveryAddress.
+  std::string coordinator_ip = "127.0.0.1";
 };
 
 // A new secret, key and certificate.
@@ -33,9 +36,12 @@ absl::StatusOr<std::shared_ptr<const Credentials>> LoadCredentials(const std::st
 // Makes or replaces the file in one step, for its owner alone.
 absl::Status SaveCredentials(const Credentials& credentials, const std::string& path);
 
-// Where the coordinator at this host:port, with its real port, leaves its credentials for this
-// user. Makes the folder, and refuses one that is not this user's alone. A coordinator that was
-// killed leaves its file behind until the next replaces it, so read it anew for each attempt.
+// This user's folder for secrets on this host. Makes it, and refuses one that others can open.
+absl::StatusOr<std::string> PrivateFolder();
+
+// Where in it the coordinator at this host:port, with its real port, leaves its credentials. One
+// that was killed leaves its file behind until the next replaces it, so read it anew for each
+// attempt.
 absl::StatusOr<std::string> DefaultCredentialsFile(const std::string& coordinator);
 
 // False too for a name that does not resolve.
@@ -45,6 +51,9 @@ bool IsLoopback(const std::string& host_and_port);
 // not exist, as before the server has started, or while the coordinator's host has no address or no
 // route; InvalidArgument for any other fault.
 absl::StatusOr<Access> AccessFor(const Placement& placement);
+
+// Where this host reaches the peer that has given this address.
+std::string AddressToDial(const std::string& address, const Access& access);
 
 // Is the same for all who reach one coordinator with the same credentials, and gives nothing away.
 std::string JobName(const Access& access, const std::string& coordinator);

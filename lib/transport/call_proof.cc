@@ -35,6 +35,12 @@ std::string Proof(const Access& access, const char* role, int port, const std::s
   return Sign(*access.credentials, absl::StrCat(role, " ", access.tls ? -1 : port, " ", nonce));
 }
 
+// Newer gRPC escapes the brackets.
+bool IsOnLoopback(const std::string& peer) {
+  return peer.starts_with("ipv4:127.") || peer.starts_with("ipv6:[::1]") ||
+         peer.starts_with("ipv6:%5B::1%5D");
+}
+
 bool EqualInConstantTime(const std::string& a, const std::string& b) {
   return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
 }
@@ -83,7 +89,7 @@ absl::Status Gate::Admit(grpc::ServerContext& context) {
   }
   // Whoever had the port earlier may have collected proofs. But the caller may also just have been
   // waiting for this server, and a lost connection makes it call anew.
-  if (!access_.tls && context.peer().starts_with("ipv4:127.") && MadeBefore(nonce, bound_at_)) {
+  if (!access_.tls && IsOnLoopback(context.peer()) && MadeBefore(nonce, bound_at_)) {
     CutConnections({{port_, PortOf(context.peer())}});
     return absl::UnavailableError("the call was made before this server listened");
   }

@@ -48,7 +48,7 @@ class GrpcLink final : public CoordinatorLink {
     // A handshake that fails looks like a coordinator that is not there.
     if (obstacle.ok() && epoch_ == 0 && !IsLoopback(placement_.coordinator)) {
       obstacle = absl::UnavailableError(
-          "check that both ends have the same credentials, and that "
+          "check the firewall, that both ends have the same credentials, and that "
           "both or neither have --insecure");
     }
     return End(absl::UnavailableError(
@@ -109,6 +109,10 @@ class GrpcLink final : public CoordinatorLink {
   void Saved(const absl::Status& outcome) override {
     Tell([&](v1::WorkerMessage& message) { ToWire(outcome, message.mutable_saved()); });
   }
+  void Report(const Pulse& pulse) override {
+    if (!attending_ || joining_) return;
+    Tell([&](v1::WorkerMessage& message) { ToWire(pulse, message.mutable_pulse()); });
+  }
 
   void Depart() override {
     if (!attending_) End(absl::CancelledError("this worker has left the job"));
@@ -125,6 +129,7 @@ class GrpcLink final : public CoordinatorLink {
   }
 
   std::vector<Settlement> TakeSettlements() override { return std::exchange(settlements_, {}); }
+  std::vector<std::string> TakeWarnings() override { return std::exchange(warnings_, {}); }
   bool hurried() const override { return hurried_; }
 
   void EndEpoch(const std::string& cause) override {
@@ -196,6 +201,8 @@ class GrpcLink final : public CoordinatorLink {
     }
     if (message->has_dismissal()) {
       End(FromWire(message->dismissal()));
+    } else if (message->has_warning()) {
+      warnings_.push_back(message->warning());
     } else if (joining_ && !message->has_welcome()) {
       // It is of the epoch that has ended.
     } else if (message->has_regroup()) {
@@ -272,6 +279,7 @@ class GrpcLink final : public CoordinatorLink {
   bool asking_ = false;
   std::optional<v1::CoordinatorMessage> reply_;
   std::vector<Settlement> settlements_;
+  std::vector<std::string> warnings_;
   bool hurried_ = false;
   // Why the epoch has ended, and why this worker's part has.
   std::optional<std::string> interruption_;

@@ -45,11 +45,13 @@ class CoordinatorLink {
   virtual void EndAttempt() = 0;
   virtual void Hold(const Held& held) = 0;
   virtual void Saved(const absl::Status& outcome) = 0;
+  virtual void Report(const Pulse& pulse) = 0;
   // May be repeated.
   virtual void Depart() = 0;
   // Takes in what has come.
   virtual absl::Status Listen() = 0;
   virtual std::vector<Settlement> TakeSettlements() = 0;
+  virtual std::vector<std::string> TakeWarnings() = 0;
   virtual bool hurried() const = 0;
   // Ends the epoch from this side. The coordinator hears of it at the next Join.
   virtual void EndEpoch(const std::string& cause) = 0;

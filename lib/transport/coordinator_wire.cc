@@ -12,6 +12,17 @@ auto ToVector(const Repeated& wire) {
   return std::vector<typename Repeated::value_type>(wire.begin(), wire.end());
 }
 
+int64_t SaneCount(int64_t value) { return std::clamp<int64_t>(value, 0, kUnlimitedBatches); }
+
+template <typename Message>
+JobStats GradientCountsOf(const Message& wire) {
+  JobStats stats{.gradients_used = SaneCount(wire.gradients_used()),
+                 .gradients_dropped = SaneCount(wire.gradients_dropped()),
+                 .gradients_nonfinite = SaneCount(wire.gradients_nonfinite())};
+  stats.batches = stats.gradients_used + stats.gradients_dropped + stats.gradients_nonfinite;
+  return stats;
+}
+
 void ToWire(const Member& member, v1::MemberInfo* wire) {
   wire->set_rank(member.rank);
   wire->set_address(member.address);
@@ -117,15 +128,11 @@ void ToWire(const Bookmark& bookmark, v1::Bookmark* wire) {
 }
 
 Bookmark FromWire(const v1::Bookmark& wire) {
-  const auto count = [](int64_t value) { return std::clamp<int64_t>(value, 0, kUnlimitedBatches); };
-  JobStats stats{.gradients_used = count(wire.gradients_used()),
-                 .gradients_dropped = count(wire.gradients_dropped()),
-                 .gradients_nonfinite = count(wire.gradients_nonfinite()),
-                 .loss = wire.loss()};
-  stats.batches = stats.gradients_used + stats.gradients_dropped + stats.gradients_nonfinite;
-  return {{count(wire.position()), count(wire.version()), count(wire.steps()), wire.nonfinite_run(),
-           stats},
-          count(wire.paused_at()),
+  JobStats stats = GradientCountsOf(wire);
+  stats.loss = wire.loss();
+  return {{SaneCount(wire.position()), SaneCount(wire.version()), SaneCount(wire.steps()),
+           wire.nonfinite_run(), stats},
+          SaneCount(wire.paused_at()),
           ToVector(wire.states())};
 }
 
@@ -137,6 +144,7 @@ void ToWire(const Application& application, v1::Join* wire) {
   wire->set_arrival(static_cast<v1::Arrival>(application.arrival));
   wire->set_checkpoint_folder(application.checkpoint_folder);
   if (application.past) ToWire(*application.past, wire->mutable_past());
+  wire->set_program(application.program);
 }
 
 Application FromWire(const v1::Join& wire) {
@@ -146,7 +154,8 @@ Application FromWire(const v1::Join& wire) {
           .heritage = FromWire(wire.heritage()),
           .inexact_facts = {wire.inexact_facts().begin(), wire.inexact_facts().end()},
           .checkpoint_folder = wire.checkpoint_folder(),
-          .past = wire.has_past() ? std::optional(FromWire(wire.past())) : std::nullopt};
+          .past = wire.has_past() ? std::optional(FromWire(wire.past())) : std::nullopt,
+          .program = wire.program()};
 }
 
 void ToWire(const Membership& membership, v1::Welcome* wire) {
@@ -157,6 +166,7 @@ void ToWire(const Membership& membership, v1::Welcome* wire) {
   wire->set_first(membership.first);
   wire->set_cause(membership.cause);
   wire->set_careful_milliseconds(membership.careful.count());
+  wire->set_traced(membership.traced);
 }
 
 Membership FromWire(const v1::Welcome& wire) {
@@ -165,7 +175,8 @@ Membership FromWire(const v1::Welcome& wire) {
                         .holders = ToVector(wire.holders()),
                         .first = wire.first(),
                         .cause = wire.cause(),
-                        .careful = milliseconds(wire.careful_milliseconds())};
+                        .careful = milliseconds(wire.careful_milliseconds()),
+                        .traced = wire.traced()};
   for (const v1::MemberInfo& member : wire.members())
     membership.members.push_back(FromWire(member));
   return membership;
@@ -200,12 +211,14 @@ void ToWire(const Inquiry& inquiry, v1::Inquiry* wire) {
   wire->set_waits(inquiry.waits_as.has_value());
   wire->set_arrival(static_cast<v1::Arrival>(inquiry.waits_as.value_or(Arrival::kExtra)));
   wire->set_waits_for_end(inquiry.waits_for_end);
+  wire->set_wants_members(inquiry.wants_members);
 }
 
 Inquiry FromWire(const v1::Inquiry& wire) {
-  return {
-      wire.tells(), wire.has_heritage() ? std::optional(FromWire(wire.heritage())) : std::nullopt,
-      wire.waits() ? std::optional(FromWire(wire.arrival())) : std::nullopt, wire.waits_for_end()};
+  return {wire.tells(),
+          wire.has_heritage() ? std::optional(FromWire(wire.heritage())) : std::nullopt,
+          wire.waits() ? std::optional(FromWire(wire.arrival())) : std::nullopt,
+          wire.waits_for_end(), wire.wants_members()};
 }
 
 void ToWire(const Description& description, v1::Description* wire) {
@@ -216,16 +229,78 @@ void ToWire(const Description& description, v1::Description* wire) {
   wire->set_heartbeat_milliseconds(description.heartbeat.count());
   wire->set_done(description.done);
   for (const int rank : description.extra_ranks) wire->add_extra_ranks(rank);
+  for (const int rank : description.ranks) wire->add_ranks(rank);
+  for (const MemberStatus& status : description.members) {
+    v1::MemberStatus* added = wire->add_members();
+    ToWire(status.member, added->mutable_member());
+    ToWire(status.pulse, added->mutable_pulse());
+    added->set_silent_seconds(status.silent_seconds);
+  }
+  wire->set_founders(description.founders);
+  wire->set_epoch(description.epoch);
 }
 
 Description FromWire(const v1::Description& wire) {
-  return {wire.running(),
-          wire.has_heritage() ? std::optional(FromWire(wire.heritage())) : std::nullopt,
-          ToVector(wire.command()),
-          wire.folder(),
-          milliseconds(wire.heartbeat_milliseconds()),
-          wire.done(),
-          {wire.extra_ranks().begin(), wire.extra_ranks().end()}};
+  Description description{
+      .running = wire.running(),
+      .heritage = wire.has_heritage() ? std::optional(FromWire(wire.heritage())) : std::nullopt,
+      .command = ToVector(wire.command()),
+      .folder = wire.folder(),
+      .heartbeat = milliseconds(wire.heartbeat_milliseconds()),
+      .done = wire.done(),
+      .extra_ranks = {wire.extra_ranks().begin(), wire.extra_ranks().end()},
+      .ranks = {wire.ranks().begin(), wire.ranks().end()},
+      .founders = wire.founders(),
+      .epoch = wire.epoch()};
+  for (const v1::MemberStatus& each : wire.members()) {
+    description.members.push_back(
+        {FromWire(each.member()), FromWire(each.pulse()), each.silent_seconds()});
+  }
+  return description;
+}
+
+void ToWire(const Pulse& pulse, v1::Pulse* wire) {
+  wire->set_version(pulse.version);
+  wire->set_shard_bytes(pulse.shard_bytes);
+  wire->set_gradients_used(pulse.job.gradients_used);
+  wire->set_gradients_dropped(pulse.job.gradients_dropped);
+  wire->set_gradients_nonfinite(pulse.job.gradients_nonfinite);
+  wire->set_batches(pulse.worker.batches);
+  wire->set_payload_bytes_sent(pulse.worker.payload_bytes_sent);
+  for (const PhaseField& phase : kPhases) wire->add_seconds(pulse.worker.seconds.*phase.seconds);
+  wire->set_batches_per_second(pulse.batches_per_second);
+  wire->set_items_per_second(pulse.items_per_second);
+  wire->set_items_name(pulse.items_name);
+  wire->set_awaited(pulse.awaited);
+  wire->set_waited_seconds(pulse.waited_seconds);
+  for (const TraceSpan& span : pulse.spans) {
+    v1::Span* added = wire->add_spans();
+    added->set_phase(static_cast<uint32_t>(span.phase));
+    added->set_batch(span.batch);
+    added->set_unix_microseconds(span.start);
+    added->set_microseconds(span.length);
+  }
+}
+
+Pulse FromWire(const v1::Pulse& wire) {
+  Pulse pulse{.version = wire.version(),
+              .shard_bytes = wire.shard_bytes(),
+              .job = GradientCountsOf(wire),
+              .worker = {wire.batches(), wire.payload_bytes_sent()},
+              .batches_per_second = wire.batches_per_second(),
+              .items_per_second = wire.items_per_second(),
+              .items_name = wire.items_name(),
+              .awaited = wire.awaited(),
+              .waited_seconds = wire.waited_seconds()};
+  for (int i = 0; i < std::min<int>(wire.seconds_size(), std::size(kPhases)); ++i) {
+    pulse.worker.seconds.*kPhases[i].seconds = wire.seconds(i);
+  }
+  for (const v1::Span& span : wire.spans()) {
+    if (span.phase() >= std::size(kPhases)) continue;
+    pulse.spans.push_back({static_cast<Phase>(span.phase()), span.batch(), span.unix_microseconds(),
+                           span.microseconds()});
+  }
+  return pulse;
 }
 
 }  // namespace peertrain

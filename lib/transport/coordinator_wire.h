@@ -16,6 +16,7 @@ void ToWire(const Held& held, v1::Held* wire);
 void ToWire(const Settlement& settlement, v1::Settlement* wire);
 void ToWire(const Inquiry& inquiry, v1::Inquiry* wire);
 void ToWire(const Description& description, v1::Description* wire);
+void ToWire(const Pulse& pulse, v1::Pulse* wire);
 
 absl::Status FromWire(const v1::Outcome& wire);
 Bookmark FromWire(const v1::Bookmark& wire);
@@ -25,5 +26,6 @@ Held FromWire(const v1::Held& wire);
 Settlement FromWire(const v1::Settlement& wire);
 Inquiry FromWire(const v1::Inquiry& wire);
 Description FromWire(const v1::Description& wire);
+Pulse FromWire(const v1::Pulse& wire);
 
 }  // namespace peertrain

@@ -111,10 +111,9 @@ absl::Status SaveCredentials(const Credentials& credentials, const std::string& 
                   std::strerror(error));
 }
 
-absl::StatusOr<std::string> DefaultCredentialsFile(const std::string& coordinator) {
-  ASSIGN_OR_RETURN(const Endpoint endpoint, Resolve(coordinator));
+absl::StatusOr<std::string> PrivateFolder() {
   // TMPDIR and XDG_RUNTIME_DIR may differ between the coordinator's shell and a worker's.
-  const std::string folder = absl::StrCat("/tmp/peertrain-", geteuid());
+  std::string folder = absl::StrCat("/tmp/peertrain-", geteuid());
   constexpr char kOtherWay[] = "name a file with --credentials or PEERTRAIN_CREDENTIALS";
   if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
     return BadInput("cannot make ", folder, " for the job's credentials: ", std::strerror(errno),
@@ -128,9 +127,16 @@ absl::StatusOr<std::string> DefaultCredentialsFile(const std::string& coordinato
                     "remove it, or ",
                     kOtherWay);
   }
-  std::string path = absl::StrCat(folder, "/", endpoint.host(), "-", endpoint.port);
+  return folder;
+}
+
+absl::StatusOr<std::string> DefaultCredentialsFile(const std::string& coordinator) {
+  ASSIGN_OR_RETURN(const Endpoint endpoint, Resolve(coordinator));
+  ASSIGN_OR_RETURN(const std::string folder, PrivateFolder());
+  std::string path = absl::StrCat(folder, "/", endpoint.ip, "-", endpoint.port);
   // Each network namespace has a loopback of its own.
-  if (endpoint.loopback() && stat("/proc/self/ns/net", &facts) == 0) {
+  struct stat facts {};
+  if (endpoint.Dialable().loopback() && stat("/proc/self/ns/net", &facts) == 0) {
     absl::StrAppend(&path, "-", facts.st_ino);
   }
   return path + ".credentials";

@@ -1,24 +1,34 @@
 #include "transport/endpoint.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <cstring>
+#include <algorithm>
+#include <vector>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "transport/host_network.h"
 
 namespace peertrain {
 
-std::string Endpoint::host() const {
-  return absl::StrCat(ip >> 24, ".", ip >> 16 & 255, ".", ip >> 8 & 255, ".", ip & 255);
+std::string Endpoint::ToString() const { return JoinHostAndPort(ip, port); }
+
+std::string JoinHostAndPort(const std::string& host, int port) {
+  const bool brackets = host.find(':') != std::string::npos;
+  return absl::StrCat(brackets ? "[" : "", host, brackets ? "]:" : ":", port);
 }
 
-std::string Endpoint::ToString() const { return absl::StrCat(host(), ":", port); }
+std::optional<std::string> HostOf(const std::string& host_and_port) {
+  const size_t colon = host_and_port.rfind(':');
+  if (colon == std::string::npos || colon == 0) return std::nullopt;
+  const std::string host = host_and_port.substr(0, colon);
+  if (host.size() > 2 && host.starts_with('[') && host.ends_with(']')) {
+    return host.substr(1, host.size() - 2);
+  }
+  return host.find_first_of(":[]") == std::string::npos ? std::optional(host) : std::nullopt;
+}
 
 int PortOf(const std::string& host_and_port) {
   const size_t colon = host_and_port.rfind(':');
@@ -29,39 +39,34 @@ int PortOf(const std::string& host_and_port) {
   return port > 0 && port <= 65535 ? port : 0;
 }
 
-absl::StatusOr<Endpoint> Resolve(const std::string& host_and_port) {
-  const size_t colon = host_and_port.find(':');
-  if (colon == std::string::npos || colon != host_and_port.rfind(':')) {
-    return BadInput("\"", absl::Utf8SafeCEscape(host_and_port),
-                    "\" is not an address: write host:port, with a name or an IPv4 address");
-  }
-  const std::string host = host_and_port.substr(0, colon);
-  const addrinfo wanted{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), nullptr, &wanted, &found); error != 0) {
-    return absl::NotFoundError(absl::StrCat("cannot find an IPv4 address for ",
-                                            absl::Utf8SafeCEscape(host), ": ",
-                                            gai_strerror(error)));
-  }
-  const uint32_t ip = ntohl(reinterpret_cast<const sockaddr_in*>(found->ai_addr)->sin_addr.s_addr);
-  freeaddrinfo(found);
-  return Endpoint{ip, PortOf(host_and_port)};
+bool IsIpAddress(const std::string& host) {
+  in6_addr parsed{};
+  return inet_pton(AF_INET, host.c_str(), &parsed) == 1 ||
+         inet_pton(AF_INET6, host.c_str(), &parsed) == 1;
 }
 
-absl::StatusOr<std::string> LocalHostTowards(const Endpoint& remote) {
-  sockaddr_in address{
-      .sin_family = AF_INET, .sin_port = htons(remote.port), .sin_addr = {htonl(remote.ip)}};
-  auto* const generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof address;
-  // Connecting a datagram socket only looks the route up.
-  const int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  const bool routed =
-      probe >= 0 && connect(probe, generic, size) == 0 && getsockname(probe, generic, &size) == 0;
-  const int error = errno;
-  if (probe >= 0) close(probe);
-  if (routed) return Endpoint{ntohl(address.sin_addr.s_addr)}.host();
-  return absl::NotFoundError(
-      absl::StrCat("cannot find a route to ", remote.host(), ": ", std::strerror(error)));
+absl::StatusOr<Endpoint> Resolve(const std::string& host_and_port) {
+  const std::optional<std::string> host = HostOf(host_and_port);
+  if (!host) {
+    return BadInput("\"", absl::Utf8SafeCEscape(host_and_port),
+                    "\" is not an address: write host:port, or [IPv6]:port");
+  }
+  const addrinfo wanted{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host->c_str(), nullptr, &wanted, &found); error != 0) {
+    return absl::NotFoundError(absl::StrCat(
+        "cannot find an address for ", absl::Utf8SafeCEscape(*host), ": ", gai_strerror(error)));
+  }
+  std::vector<Endpoint> all;
+  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+    all.push_back({IpOf(*each->ai_addr), PortOf(host_and_port)});
+  }
+  freeaddrinfo(found);
+  Endpoint best = std::ranges::min(
+      all, {}, [](const Endpoint& each) { return std::pair(each.loopback(), each.is_ipv6()); });
+  const bool means_loopback = IsIpAddress(*host) || host->find("localhost") != std::string::npos;
+  if (best.ip == "::" || (best.loopback() && !means_loopback)) best.ip = kEveryAddress;
+  return best;
 }
 
 }  // namespace peertrain

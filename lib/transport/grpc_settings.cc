@@ -81,15 +81,20 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Acc
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
   // Despite its name, this is how long an attempt to connect may take.
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, HandshakeMs(access));
+  const absl::StatusOr<Endpoint> endpoint = Resolve(address);
+  // For "localhost" gRPC would try [::1] too, where a stranger could listen and pass a proof on.
+  // With TLS it may follow a name to a restarted coordinator's new address.
+  const bool by_name = !endpoint.ok() || (access.tls && !endpoint->everywhere() &&
+                                          !IsIpAddress(HostOf(address).value_or("")));
+  const std::string target =
+      by_name ? address
+              : (endpoint->is_ipv6() ? "ipv6:" : "ipv4:") + endpoint->Dialable().ToString();
   if (!access.tls) {
-    // For "localhost" gRPC would try [::1] too, where a stranger could listen and pass a proof on.
-    const absl::StatusOr<Endpoint> endpoint = Resolve(address);
-    return grpc::CreateCustomChannel(endpoint.ok() ? "ipv4:" + endpoint->ToString() : address,
-                                     grpc::InsecureChannelCredentials(), arguments);
+    return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
   }
   const Credentials& job = *access.credentials;
   arguments.SetSslTargetNameOverride(kCertifiedName);
-  return grpc::CreateCustomChannel(address,
+  return grpc::CreateCustomChannel(target,
                                    grpc::SslCredentials({.pem_root_certs = job.certificate,
                                                          .pem_private_key = job.private_key,
                                                          .pem_cert_chain = job.certificate}),
@@ -102,9 +107,11 @@ void Listen(grpc::ServerBuilder& builder, const std::string& address, const Acce
                      [&](const char* name, int value) { builder.AddChannelArgument(name, value); });
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, HandshakeMs(access));
+  // This one takes IPv4 too, and falls back to it.
+  const bool everywhere = HostOf(address) == kEveryAddress;
   builder.AddListeningPort(
-      address, access.tls ? MutualTls(*access.credentials) : grpc::InsecureServerCredentials(),
-      port);
+      everywhere ? JoinHostAndPort("::", PortOf(address)) : address,
+      access.tls ? MutualTls(*access.credentials) : grpc::InsecureServerCredentials(), port);
 }
 
 }  // namespace peertrain

@@ -12,12 +12,14 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "transport/call_proof.h"
 #include "transport/credentials.h"
 #include "transport/cut_connections.h"
 #include "transport/endpoint.h"
 #include "transport/frame.h"
 #include "transport/grpc_settings.h"
+#include "transport/host_network.h"
 #include "transport/mailbox.h"
 #include "transport/shared_lane.h"
 #include "transport/transport.h"
@@ -125,23 +127,21 @@ class GrpcTransport final : public Transport {
     }
   }
 
-  absl::Status Start() {
+  bool Start(int port) {
     grpc::ServerBuilder builder;
-    Listen(builder, absl::StrCat(access_.host, ":0"), access_, &port_);
+    Listen(builder, JoinHostAndPort(access_.host, port), access_, &port_);
     builder.RegisterAsyncGenericService(&service_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    if (!server_ || port_ == 0) {
-      return absl::UnavailableError(absl::StrCat("cannot listen on a free port of ", access_.host));
-    }
+    if (!server_ || port_ == 0) return false;
     gate_.SetPort(port_);
     // Before Connect, too, pings must be answered and strangers sent away.
     Accept();
     thread_ = std::thread([this] { Serve(); });
-    return absl::OkStatus();
+    return true;
   }
 
-  std::string address() const override { return absl::StrCat(access_.host, ":", port_); }
+  std::string address() const override { return JoinHostAndPort(access_.host, port_); }
 
   void Connect(const Membership& membership, int rank, Handlers handlers) override {
     self_ = {.job = membership.job, .epoch = membership.epoch, .sender = rank};
@@ -150,7 +150,9 @@ class GrpcTransport final : public Transport {
     peers_.resize(membership.members.size());
     if (shared_memory_) arena_ = SharedArena::Create(kArenaBytes, LaneControlBytes(peers_.size()));
     for (Peer& peer : peers_) peer.mailbox = std::make_unique<Mailbox>(self_, arena_.get());
-    for (int peer = 0; peer < rank; ++peer) Dial(peer, membership.members[peer].address);
+    for (int peer = 0; peer < rank; ++peer) {
+      Dial(peer, AddressToDial(membership.members[peer].address, access_));
+    }
     for (const StreamPtr& stream : std::exchange(early_streams_, {})) ReadNext(stream);
     if (arena_ == nullptr) return;
     watcher_ = std::make_unique<LaneWatcher>(*arena_, [this] {
@@ -394,8 +396,11 @@ class GrpcTransport final : public Transport {
 
 absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory,
                                                              const Access& access) {
-  auto transport = std::make_unique<GrpcTransport>(shared_memory, access);
-  if (absl::Status status = transport->Start(); !status.ok()) return status;
+  std::unique_ptr<GrpcTransport> transport;
+  RETURN_IF_ERROR(ListenWithin(access.host, access.ports, [&](int port) {
+    transport = std::make_unique<GrpcTransport>(shared_memory, access);
+    return transport->Start(port);
+  }));
   return transport;
 }
 

@@ -21,6 +21,8 @@ class SoloLink final : public CoordinatorLink {
 
   absl::Status Attempt(int64_t, Duration) override { return absl::OkStatus(); }
   void EndAttempt() override {}
+  void Report(const Pulse&) override {}
+  std::vector<std::string> TakeWarnings() override { return {}; }
 
   void Hold(const Held& held) override {
     Settlement settlement{.serial = held.serial,

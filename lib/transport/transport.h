@@ -48,8 +48,8 @@ class Transport {
   virtual void Poll() {}
 };
 
-// Listens on a free port of `access.host`, and talks only to those who prove the secret. With
-// `shared_memory`, messages for peers on this host bypass the socket while there is room; all
+// Listens on `access.host`, within `access.ports`, and talks only to those who prove the secret.
+// With `shared_memory`, messages for peers on this host bypass the socket while there is room; all
 // others are sent without a copy.
 absl::StatusOr<std::unique_ptr<Transport>> MakeGrpcTransport(bool shared_memory,
                                                              const Access& access);

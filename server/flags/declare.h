@@ -25,6 +25,14 @@ inline void DeclareJobFlags(CLI::App& app, JobFlags& flags) {
           "Where workers reach the job; by default a free loopback port");
   Declare(app, "--credentials", "FILE", flags.credentials,
           "The job's secret; a new job makes the file if it is not there");
+  Declare(app, "--interface", "NAME", flags.interface,
+          "The network interface to use; by default the one that leads to the coordinator");
+  Declare(app, "--port-range", "FIRST-LAST", flags.port_range, "The only ports to listen on");
+  Declare(app, "--stall-warning", "SECONDS", flags.stall_warning,
+          "After how long a wait for one worker to warn; by default 30");
+  Declare(app, "--trace", "FILE", flags.trace, "Write every worker's timeline, for Perfetto");
+  Declare(app, "--metrics", "[HOST:]PORT", flags.metrics,
+          "Serve Prometheus metrics; by default on loopback");
   app.add_flag("--insecure", flags.insecure, "Do not encrypt the traffic between hosts");
 }
 

@@ -1,8 +1,6 @@
 #include "flags/job_flags.h"
 
-#include <cmath>
 #include <csignal>
-#include <cstdlib>
 #include <filesystem>
 
 #include "absl/strings/escaping.h"
@@ -10,27 +8,25 @@
 #include "absl/strings/numbers.h"
 #include "base/status.h"
 #include "transport/access.h"
+#include "transport/host_network.h"
 
 namespace peertrain::server {
 namespace {
 
-absl::StatusOr<std::chrono::milliseconds> ReadHeartbeat(const char* name, const std::string& text) {
-  constexpr double kLeastSeconds = 0.1, kMostSeconds = 86'400;
-  double seconds = 0;
-  if (absl::SimpleAtod(text, &seconds) && seconds >= kLeastSeconds && seconds <= kMostSeconds) {
-    return std::chrono::milliseconds(std::llround(seconds * 1000));
-  }
-  return BadInput(name, " is \"", absl::Utf8SafeCEscape(text), "\": give a number of seconds from ",
-                  kLeastSeconds, " to ", kMostSeconds);
-}
-
 // Absolute, because workers may run in another folder.
-absl::StatusOr<std::string> ReadCredentialsPath(const std::string& text) {
-  if (text.empty()) return BadInput("--credentials is empty: name a file");
+absl::StatusOr<std::string> ReadPath(const char* flag, const std::string& text) {
+  if (text.empty()) return BadInput(flag, " is empty: name a file");
   std::error_code error;
   const std::filesystem::path path = std::filesystem::absolute(text, error);
   if (!error) return path.string();
   return BadInput("cannot find ", absl::Utf8SafeCEscape(text), ": ", error.message());
+}
+
+absl::StatusOr<std::string> ReadMetricsAddress(const std::string& text) {
+  const std::string address = HostOf(text) ? text : "127.0.0.1:" + text;
+  if (PortOf(address) != 0 || address.ends_with(":0")) return address;
+  return BadInput("--metrics is \"", absl::Utf8SafeCEscape(text),
+                  "\": give a port, which is opened on loopback, or host:port");
 }
 
 }  // namespace
@@ -41,21 +37,26 @@ absl::StatusOr<JobSettings> ReadJobFlags(const JobFlags& flags, int workers) {
     ASSIGN_OR_RETURN(settings.min_workers,
                      ReadCount("--min-workers", *flags.min_workers, 1, workers));
   }
-  if (flags.heartbeat) {
-    ASSIGN_OR_RETURN(settings.heartbeat, ReadHeartbeat("--heartbeat", *flags.heartbeat));
-  } else if (const auto inherited = Variable("PEERTRAIN_HEARTBEAT")) {
-    ASSIGN_OR_RETURN(settings.heartbeat, ReadHeartbeat("PEERTRAIN_HEARTBEAT", *inherited));
-  }
-  if (flags.listen) {
-    settings.listen = *flags.listen + (absl::StrContains(*flags.listen, ':') ? "" : ":0");
-  }
+  ASSIGN_OR_RETURN(settings.heartbeat,
+                   ReadSeconds({"PEERTRAIN_HEARTBEAT", "--heartbeat", flags.heartbeat}));
+  ASSIGN_OR_RETURN(settings.stall_warning, ReadSeconds({"PEERTRAIN_STALL_WARNING",
+                                                        "--stall-warning", flags.stall_warning}));
+  ASSIGN_OR_RETURN(settings.ports,
+                   ReadPortRange({"PEERTRAIN_PORT_RANGE", "--port-range", flags.port_range}));
+  if (flags.listen) settings.listen = WithPort(*flags.listen);
+  if (flags.interface == "") return BadInput("--interface is empty: name one, such as eth0");
+  settings.interface = flags.interface.value_or(Variable("PEERTRAIN_INTERFACE").value_or(""));
   if (const auto path = flags.credentials ? flags.credentials : Variable("PEERTRAIN_CREDENTIALS")) {
-    ASSIGN_OR_RETURN(settings.credentials, ReadCredentialsPath(*path));
+    ASSIGN_OR_RETURN(settings.credentials, ReadPath("--credentials", *path));
   }
-  ASSIGN_OR_RETURN(
-      const int insecure,
-      ReadCount("PEERTRAIN_INSECURE", Variable("PEERTRAIN_INSECURE").value_or("0"), 0, 1));
-  settings.insecure = flags.insecure || insecure == 1;
+  if (const auto path = flags.trace ? flags.trace : Variable("PEERTRAIN_TRACE")) {
+    ASSIGN_OR_RETURN(settings.trace_file, ReadPath("--trace", *path));
+  }
+  if (flags.metrics) {
+    ASSIGN_OR_RETURN(settings.metrics, ReadMetricsAddress(*flags.metrics));
+  }
+  ASSIGN_OR_RETURN(const bool insecure, SwitchVariable("PEERTRAIN_INSECURE", false));
+  settings.insecure = flags.insecure || insecure;
   return settings;
 }
 
@@ -66,10 +67,29 @@ absl::StatusOr<int> ReadCount(const char* name, const std::string& text, int lea
                   least, " to ", most);
 }
 
-std::optional<std::string> Variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
+std::string WithPort(const std::string& address) {
+  if (IsIpAddress(address)) return JoinHostAndPort(address, 0);
+  return address.ends_with(']') || !absl::StrContains(address, ':') ? address + ":0" : address;
+}
+
+absl::StatusOr<CoordinatorServer::Options> CoordinatorOptions(const JobSettings& settings,
+                                                              int workers, const std::string& ip) {
+  std::string address = settings.listen;
+  if (address.empty()) {
+    ASSIGN_OR_RETURN(const std::string own,
+                     settings.interface.empty() ? ip : AddressOfInterface(settings.interface));
+    address = JoinHostAndPort(own, 0);
+  }
+  return CoordinatorServer::Options{
+      .workers = workers,
+      .min_workers = settings.min_workers,
+      .address = address,
+      .credentials = settings.credentials,
+      .insecure = settings.insecure,
+      .heartbeat = settings.heartbeat.value_or(kDefaultHeartbeat),
+      .stall_warning = settings.stall_warning.value_or(kDefaultStallWarning),
+      .ports = settings.ports,
+      .trace_file = settings.trace_file};
 }
 
 std::string InsecureWarning(const std::string& address) {

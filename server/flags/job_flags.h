@@ -6,6 +6,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "coordinator/coordinator_server.h"
+#include "placement/variables.h"
 
 namespace peertrain::server {
 
@@ -15,6 +17,11 @@ struct JobFlags {
   std::optional<std::string> heartbeat;
   std::optional<std::string> listen;
   std::optional<std::string> credentials;
+  std::optional<std::string> interface;
+  std::optional<std::string> port_range;
+  std::optional<std::string> stall_warning;
+  std::optional<std::string> trace;
+  std::optional<std::string> metrics;
   bool insecure = false;
 };
 
@@ -22,11 +29,18 @@ struct JobSettings {
   int min_workers = 1;
   // Unset when nobody chose it.
   std::optional<std::chrono::milliseconds> heartbeat;
-  // host:port
-  std::string listen = "127.0.0.1:0";
+  // host:port. Empty when nobody chose it.
+  std::string listen;
   // An absolute path, or empty.
   std::string credentials;
   bool insecure = false;
+  // As in Placement.
+  std::string interface;
+  PortRange ports;
+  std::optional<std::chrono::milliseconds> stall_warning;
+  // These two are empty for none: an absolute path, and a host:port.
+  std::string trace_file;
+  std::string metrics;
 };
 
 // What a flag leaves open is taken from the variable that workers read for it.
@@ -34,8 +48,13 @@ absl::StatusOr<JobSettings> ReadJobFlags(const JobFlags& flags, int workers);
 
 absl::StatusOr<int> ReadCount(const char* name, const std::string& text, int least, int most);
 
-// Unset for an empty one too, as in the shell.
-std::optional<std::string> Variable(const char* name);
+// Adds ":0" to a host that has no port. An IPv6 address alone needs no brackets.
+std::string WithPort(const std::string& address);
+
+// Unless the settings say where, it listens on `ip`, or on their interface.
+absl::StatusOr<CoordinatorServer::Options> CoordinatorOptions(const JobSettings& settings,
+                                                              int workers,
+                                                              const std::string& ip = "127.0.0.1");
 
 // The line to print when encryption is turned off for the coordinator at this address.
 std::string InsecureWarning(const std::string& address);

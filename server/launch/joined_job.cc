@@ -1,9 +1,5 @@
 #include "launch/joined_job.h"
 
-#include <arpa/inet.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -11,9 +7,8 @@
 #include <utility>
 
 #include "base/status.h"
-#include "launch/descriptor.h"
 #include "transport/coordinator_link.h"
-#include "transport/endpoint.h"
+#include "transport/host_network.h"
 
 namespace peertrain::server {
 namespace {
@@ -28,22 +23,13 @@ constexpr auto kForEver = 24h * 365;
 // Workers are told of the job's end when we are, but one might exit before our thread has run.
 constexpr auto kToCatchUp = 250ms;
 
-bool TakesConnections(const Endpoint& endpoint) {
-  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const timeval limit{.tv_sec = 1};
-  setsockopt(probe.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-  const sockaddr_in address{
-      .sin_family = AF_INET, .sin_port = htons(endpoint.port), .sin_addr = {htonl(endpoint.ip)}};
-  return connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
-}
-
 // Between hosts, wrong credentials fail in TLS, which gRPC takes for a server that is not up yet.
 absl::StatusOr<Description> AskFirst(const Placement& placement) {
   ASSIGN_OR_RETURN(const Endpoint endpoint, Resolve(placement.coordinator));
   if (endpoint.loopback()) return Inquire(placement, {}, kToReach);
   absl::StatusOr<Description> answer = Inquire(placement, {}, kAtFirstSight);
   if (!absl::IsUnavailable(answer.status())) return answer;
-  if (!TakesConnections(endpoint)) return Inquire(placement, {}, kToReach);
+  if (TryToConnect(endpoint, 1s) != 0) return Inquire(placement, {}, kToReach);
   answer = Inquire(placement, {}, kToShakeHands);
   if (!absl::IsUnavailable(answer.status())) return answer;
   return BadInput("the coordinator at ", placement.coordinator,

@@ -56,16 +56,10 @@ std::string HowToJoin(const CoordinatorServer& server, const Plan& plan) {
 
 absl::StatusOr<int> Host(const Plan& plan, Keeper& keeper, int signals) {
   std::error_code ignored;
-  ASSIGN_OR_RETURN(
-      const auto server,
-      CoordinatorServer::Start({.workers = plan.workers,
-                                .min_workers = plan.job.min_workers,
-                                .address = plan.job.listen,
-                                .credentials = plan.job.credentials,
-                                .insecure = plan.job.insecure,
-                                .heartbeat = plan.job.heartbeat.value_or(kDefaultHeartbeat),
-                                .command = plan.command,
-                                .folder = std::filesystem::current_path(ignored)}));
+  ASSIGN_OR_RETURN(auto options, CoordinatorOptions(plan.job, plan.workers));
+  options.command = plan.command;
+  options.folder = std::filesystem::current_path(ignored);
+  ASSIGN_OR_RETURN(const auto server, CoordinatorServer::Start(options));
   WorkerSetup setup = SetUpWorkers(plan, server->address(), server->credentials_file());
   if (plan.job.credentials.empty()) setup.temporary_file = server->credentials_file();
   keeper.StartWorkers(setup);

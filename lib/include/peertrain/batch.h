@@ -39,6 +39,8 @@ struct BatchResult {
   double loss = 0;
   // The batch's share in the update's mean, such as its number of examples. Not negative.
   double weight = 1;
+  // How much it held, such as its words or images. Only the job's status uses it, for the speed.
+  int64_t items = 0;
 };
 
 // A handle to one batch, on the worker that computes it. It must not outlive the Worker, and its

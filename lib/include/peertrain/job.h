@@ -78,6 +78,9 @@ struct JobOptions {
   // How many batches' gradients an owner holds at a time; 0 means the worker count, which comes to
   // one model's size. Not for kAsync, where it holds one from each worker.
   int credit = 0;
+  // At most this many workers own parameters; 0 means all. Fewer owners make fewer and larger
+  // messages, which helps a small model on many workers. The result is the same.
+  int owners = 0;
 
   // The longest wait for all workers to arrive.
   std::chrono::milliseconds join_timeout = std::chrono::seconds(60);
@@ -91,9 +94,12 @@ struct JobOptions {
   WorkerDevice device;
   // Is told, on rank 0 and on the thread that drives the Worker, when the job returns to a
   // snapshot, when a checkpoint is damaged or cannot be written, and once when under half of the
-  // gradients are being used. The library prints nothing itself.
+  // gradients are being used. Where no launcher does so, a worker that waits is told of a stall.
+  // The library prints nothing itself.
   std::function<void(const std::string&)> warn;
   Recovery recovery;
+  // What BatchResult::items counts, for the job's status.
+  std::string items_name = "items";
 };
 
 // The job so far. At a pause and at the end it is the same on every worker. In kAsync, where each
@@ -113,6 +119,18 @@ struct JobStats {
   }
 };
 
+// Where a worker's time has gone since it joined, in seconds.
+struct TimeSplit {
+  // Between batches, and in Callbacks::name_rows.
+  double data = 0;
+  double compute = 0;
+  // For peers, the exchange and recoveries.
+  double wait = 0;
+  // On a GPU, only the launches.
+  double optimizer = 0;
+  double pause = 0;
+};
+
 // This worker alone.
 struct WorkerStats {
   int64_t batches = 0;
@@ -121,6 +139,7 @@ struct WorkerStats {
   // As an owner, from all workers: batches dropped as too stale, and messages that came twice.
   int64_t gradients_dropped = 0;
   int64_t gradients_duplicate = 0;
+  TimeSplit seconds;
 };
 
 struct WorkerInfo {

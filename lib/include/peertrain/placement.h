@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -20,6 +21,12 @@ enum class Arrival {
   // These two are late: they join a running job, in the place of a lost worker or on top of all.
   kReplacement,
   kExtra,
+};
+
+// Both ends count. Zeros mean any free port.
+struct PortRange {
+  int first = 0;
+  int last = 0;
 };
 
 // Where this process stands in its job. The rank and the workers are those that it was started
@@ -50,11 +57,21 @@ struct PEERTRAIN_EXPORT Placement {
   bool insecure = false;
   // A peer or coordinator that is silent for this long is given up.
   std::chrono::milliseconds heartbeat = kDefaultHeartbeat;
+  // The network interfaces, with commas between them, of which peers reach the first that this host
+  // has. Empty means the one that leads to the coordinator.
+  std::string interface;
+  // Where this worker may listen.
+  PortRange ports;
+  // Takes the place of JobOptions::join_timeout.
+  std::optional<std::chrono::milliseconds> join_timeout;
 
-  // Reads the PEERTRAIN_ variables that peertrain-launch sets, which docs/launcher.md lists. With
-  // none of them, the process is a job of its own. Threads default to an equal share of
-  // UsableCores().
-  // InvalidArgument names a variable that is malformed or missing.
+  // Reads the PEERTRAIN_ variables that peertrain-launch sets, which docs/launcher.md lists, or
+  // else those of srun, mpirun or torchrun. With none of them, the process is a job of its own.
+  // Threads default to an equal share of UsableCores().
+  //
+  // Where no launcher is the coordinator, the first call starts one on rank 0, and waits for it on
+  // the others; see docs/clusters.md. InvalidArgument names a variable that is malformed or
+  // missing.
   static absl::StatusOr<Placement> FromEnvironment();
 };
 

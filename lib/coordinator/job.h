@@ -24,11 +24,15 @@ struct Regroup {
 };
 struct Hurry {};
 struct Noted {};
+struct Warning {
+  std::string text;
+};
 
 // A message to send. A status is a dismissal, the last message of each of these calls.
 struct Reply {
   std::vector<CallId> to;
-  std::variant<Membership, Gathered, Regroup, Hurry, Settlement, Noted, Description, absl::Status>
+  std::variant<Membership, Gathered, Regroup, Hurry, Settlement, Noted, Warning, Description,
+               absl::Status>
       body;
   uint32_t epoch = 0;
 };
@@ -61,6 +65,8 @@ enum class JobState {
   kFailed,
 };
 
+inline constexpr std::chrono::seconds kDefaultStallWarning{30};
+
 struct JobRules {
   int workers = 1;
   int min_workers = 1;
@@ -69,6 +75,19 @@ struct JobRules {
   std::chrono::milliseconds patience = std::chrono::seconds(60);
   // Its command, folder and heartbeat.
   Description description;
+  // For messages: where it listens, and each founder's host if that is known.
+  std::string address;
+  std::vector<std::string> hosts;
+  std::chrono::milliseconds stall_warning = kDefaultStallWarning;
+  bool traced = false;
+  // It runs within rank 0. So it leaves its warnings to a worker, and takes over no earlier job,
+  // in which its own process would have no place.
+  bool in_worker = false;
+};
+
+struct TracedSpans {
+  Member member;
+  std::vector<TraceSpan> spans;
 };
 
 // The coordinator's rules for one job, as coordinator.proto lays them down.
@@ -93,6 +112,7 @@ class Job {
   void Hold(const Origin& from, Held held);
   void Attempt(const Origin& from, int64_t batch);
   void Saved(const Origin& from, const absl::Status& outcome);
+  void Hear(CallId call, Pulse pulse);
   void GiveUp(CallId call, uint64_t round);
   void Depart(CallId call);
   void Leave(CallId call, const absl::Status& outcome);
@@ -108,7 +128,13 @@ class Job {
   // Ends the job, after a checkpoint if it has a folder for them.
   void Stop();
 
+  // For the user: to TakeWarnings, or with JobRules::in_worker to the member of this rank.
+  void Warn(std::string text, int rank = 0);
+
   std::vector<Reply> TakeReplies();
+  std::vector<std::string> TakeWarnings();
+  std::vector<TracedSpans> TakeSpans();
+  Description Describe(bool with_members) const;
 
   uint64_t id() const { return id_; }
   JobState state() const { return state_; }
@@ -143,10 +169,16 @@ class Job {
   void Tell(std::vector<CallId> calls, decltype(Reply::body) body);
   std::vector<CallId> Members() const;
 
+  // In job_watching.cc: what people are told.
+  void WarnOfStall();
+  // "ranks 2, 3 on b"
+  std::string NameFounders(const std::set<int>& ranks) const;
+
   // In job_forming.cc: how one begins.
   absl::Status Admit(const Application& application);
   absl::Status AdmitFounder(const Application& application) const;
   absl::Status CheckFacts(const Application& application) const;
+  absl::Status CheckProgram(const Application& application) const;
   void Adopt(const Application& application);
   void Learn(const Past& past);
   void Found();
@@ -174,6 +206,7 @@ class Job {
   bool told_ = false;
   std::optional<Heritage> heritage_;
   std::string home_;
+  std::string program_;
   bool has_checkpoints_ = false;
   // Their folder at home, if it is known.
   std::string folder_;
@@ -206,6 +239,12 @@ class Job {
   int fruitless_epochs_ = 0;
   Time progressed_at_{0};
   Time careful_until_{0};
+
+  Time next_look_{0};
+  // The stalls that have been told of in a row. Each must be twice as long as the last.
+  int stall_warnings_ = 0;
+  std::vector<std::string> warnings_;
+  std::vector<TracedSpans> spans_;
 
   std::optional<Failure> failure_;
   absl::Status stop_outcome_;

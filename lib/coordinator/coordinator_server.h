@@ -20,7 +20,7 @@ class CoordinatorServer {
   struct Options {
     int workers = 1;
     int min_workers = 1;
-    // One of this host's. Port 0 takes any free one.
+    // One of this host's. Port 0 takes any free one, within `ports`.
     std::string address = "127.0.0.1:0";
     // A file that is used if it exists, and is otherwise made and kept. Empty makes one where this
     // user's workers on this host look, until the server ends.
@@ -31,6 +31,12 @@ class CoordinatorServer {
     std::chrono::milliseconds patience = std::chrono::seconds(60);
     std::vector<std::string> command;
     std::string folder;
+    std::vector<std::string> hosts;
+    std::chrono::milliseconds stall_warning = kDefaultStallWarning;
+    bool in_worker = false;
+    PortRange ports;
+    // Empty for no trace.
+    std::string trace_file;
   };
 
   // As in Job.
@@ -53,11 +59,15 @@ class CoordinatorServer {
 
   // Blocks until the job is over and its workers have been told, and returns its outcome.
   virtual absl::Status Wait() = 0;
+  // The same, for no longer than this.
+  virtual void WaitFor(std::chrono::milliseconds limit) = 0;
 
   // As in Job.
   virtual void ProcessEnded(int rank, int alive) = 0;
   virtual void Stop() = 0;
   virtual Standing standing() const = 0;
+  virtual Description Describe() const = 0;
+  virtual std::vector<std::string> TakeWarnings() = 0;
 };
 
 }  // namespace peertrain::server

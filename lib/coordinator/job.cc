@@ -43,6 +43,7 @@ void Job::Contribute(const Origin& from, uint64_t round, std::string value) {
   if (member == nullptr || round < round_ || (round == round_ && member->contribution)) return;
   if (round > round_) return Reject(from.call, "contributed to a gather out of turn");
   member->contribution = std::move(value);
+  member->contributed_at = now_;
   Advance();
 }
 
@@ -164,11 +165,13 @@ void Job::GiveUp(CallId call, uint64_t round) {
       missing.insert(attendee.application.member.rank);
     }
   }
+  const std::string names =
+      founding ? NameFounders(missing) : NameRanks({missing.begin(), missing.end()});
+  const std::string where = rules_.address.empty() ? "" : " at " + rules_.address;
   Fail(Failure::Kind::kLate, missing.empty() ? -1 : *missing.begin(),
-       absl::DeadlineExceededError(absl::StrCat(
-           "timed out waiting for ",
-           missing.empty() ? "more workers" : NameRanks({missing.begin(), missing.end()}),
-           round == 0 ? " to join" : " to reach a gather")));
+       absl::DeadlineExceededError(
+           absl::StrCat("timed out waiting for ", missing.empty() ? "more workers" : names,
+                        round == 0 ? " to join" + where : " to reach a gather")));
 }
 
 void Job::Depart(CallId call) {
@@ -266,6 +269,7 @@ void Job::Tick(Time now) {
   if (forming_ && careful_until_ > now_) careful_until_ += now - now_;
   now_ = now;
   if (forming_) Advance();
+  WarnOfStall();
 }
 
 void Job::HurryIfNeeded() {

@@ -17,6 +17,7 @@ struct ReplyEncoder {
   void operator()(const Regroup& body) const { message.mutable_regroup()->set_cause(body.cause); }
   void operator()(Hurry) const { message.mutable_hurry(); }
   void operator()(const Settlement& body) const { ToWire(body, message.mutable_settlement()); }
+  void operator()(const Warning& body) const { message.set_warning(body.text); }
   void operator()(Noted) const { message.mutable_noted(); }
   void operator()(const Description& body) const { ToWire(body, message.mutable_description()); }
   void operator()(const absl::Status& body) const { ToWire(body, message.mutable_dismissal()); }
@@ -45,6 +46,8 @@ void Deliver(const v1::WorkerMessage& message, CallId call, Job& job) {
       return job.Attempt(from, message.attempt().batch());
     case v1::WorkerMessage::kSaved:
       return job.Saved(from, FromWire(message.saved()));
+    case v1::WorkerMessage::kPulse:
+      return job.Hear(call, FromWire(message.pulse()));
     case v1::WorkerMessage::kGiveUp:
       return job.GiveUp(call, message.give_up().round());
     case v1::WorkerMessage::kDepart:

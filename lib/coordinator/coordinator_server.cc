@@ -16,11 +16,13 @@
 #include "base/status.h"
 #include "coordinator/job_wire.h"
 #include "coordinator/listen_address.h"
+#include "coordinator/trace_file.h"
 #include "peertrain/placement.h"
 #include "peertrain/v1/coordinator.grpc.pb.h"
 #include "transport/awake_timer.h"
 #include "transport/call_proof.h"
 #include "transport/grpc_settings.h"
+#include "transport/host_network.h"
 
 namespace peertrain::server {
 namespace {
@@ -57,11 +59,11 @@ struct Call {
 
 // Where a killed server has left its own, the next on that port takes them, and so its workers.
 absl::StatusOr<std::shared_ptr<const Credentials>> FindCredentials(const std::string& path,
-                                                                   const ListenAddress& address) {
+                                                                   const Endpoint& address) {
   if (path.empty() && address.port == 0) return MakeCredentials();
   std::string file = path;
   if (file.empty()) {
-    ASSIGN_OR_RETURN(file, DefaultCredentialsFile(absl::StrCat(address.host, ":", address.port)));
+    ASSIGN_OR_RETURN(file, DefaultCredentialsFile(address.ToString()));
   }
   absl::StatusOr<std::shared_ptr<const Credentials>> found = LoadCredentials(file);
   if (found.ok() || (!path.empty() && !absl::IsNotFound(found.status()))) return found;
@@ -70,18 +72,28 @@ absl::StatusOr<std::shared_ptr<const Credentials>> FindCredentials(const std::st
   return made;
 }
 
+JobRules RulesFor(const CoordinatorServer::Options& options, const std::string& address) {
+  const bool everywhere = HostOf(address) == kEveryAddress;
+  return {.workers = options.workers,
+          .min_workers = options.min_workers,
+          .patience = options.patience,
+          .description = {.command = options.command,
+                          .folder = options.folder,
+                          .heartbeat = options.heartbeat},
+          .address = everywhere ? JoinHostAndPort(HostName(), PortOf(address)) : address,
+          .hosts = options.hosts,
+          .stall_warning = options.stall_warning,
+          .traced = !options.trace_file.empty(),
+          .in_worker = options.in_worker};
+}
+
 class GrpcCoordinator final : public CoordinatorServer {
  public:
   GrpcCoordinator(const Options& options, Access access)
       : access_(std::move(access)),
+        options_(options),
         gate_(access_),
-        credentials_file_(options.credentials),
-        job_(NewJobId(), {.workers = options.workers,
-                          .min_workers = options.min_workers,
-                          .patience = options.patience,
-                          .description = {.command = options.command,
-                                          .folder = options.folder,
-                                          .heartbeat = options.heartbeat}}) {}
+        credentials_file_(options.credentials) {}
 
   ~GrpcCoordinator() override {
     if (owns_credentials_file_) unlink(credentials_file_.c_str());
@@ -98,19 +110,22 @@ class GrpcCoordinator final : public CoordinatorServer {
     }
   }
 
-  absl::Status Open(const ListenAddress& address) {
+  bool Bind(Endpoint address) {
     grpc::ServerBuilder builder;
-    int port = 0;
-    Listen(builder, absl::StrCat(address.host, ":", address.port), access_, &port);
+    Listen(builder, address.ToString(), access_, &address.port);
     builder.RegisterService(&service_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    if (server_ == nullptr || port == 0) {
-      return absl::UnavailableError(
-          absl::StrCat("cannot listen on ", address.host, ":", address.port));
+    address_ = address.ToString();
+    gate_.SetPort(address.port);
+    return server_ != nullptr && address.port != 0;
+  }
+
+  absl::Status Open() {
+    if (!options_.trace_file.empty()) {
+      ASSIGN_OR_RETURN(trace_, TraceFile::Create(options_.trace_file));
     }
-    address_ = absl::StrCat(address.host, ":", port);
-    gate_.SetPort(port);
+    job_ = std::make_unique<Job>(NewJobId(), RulesFor(options_, address_));
     if (credentials_file_.empty()) {
       ASSIGN_OR_RETURN(credentials_file_, DefaultCredentialsFile(address_));
       RETURN_IF_ERROR(SaveCredentials(*access_.credentials, credentials_file_));
@@ -126,27 +141,42 @@ class GrpcCoordinator final : public CoordinatorServer {
 
   absl::Status Wait() override {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return job_.over(); });
+    changed_.wait(lock, [&] { return job_->over(); });
     // One call is always waiting to be accepted.
     changed_.wait_for(lock, kFarewellTimeout, [&] { return calls_.size() <= 1; });
-    return job_.outcome();
+    return job_->outcome();
+  }
+
+  void WaitFor(std::chrono::milliseconds limit) override {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, limit, [&] { return job_->over() && calls_.size() <= 1; });
+  }
+
+  Description Describe() const override {
+    const std::lock_guard lock(mutex_);
+    return job_->Describe(/*with_members=*/true);
+  }
+
+  std::vector<std::string> TakeWarnings() override {
+    const std::lock_guard lock(mutex_);
+    return job_->TakeWarnings();
   }
 
   void ProcessEnded(int rank, int alive) override {
     const std::lock_guard lock(mutex_);
-    job_.ProcessEnded(rank, alive);
+    job_->ProcessEnded(rank, alive);
     SendReplies();
   }
 
   void Stop() override {
     const std::lock_guard lock(mutex_);
-    job_.Stop();
+    job_->Stop();
     SendReplies();
   }
 
   Standing standing() const override {
     const std::lock_guard lock(mutex_);
-    return {job_.state(), job_.failure(), job_.outcome(), job_.last_members(), job_.epoch()};
+    return {job_->state(), job_->failure(), job_->outcome(), job_->last_members(), job_->epoch()};
   }
 
  private:
@@ -159,7 +189,7 @@ class GrpcCoordinator final : public CoordinatorServer {
       if (event == grpc::CompletionQueue::SHUTDOWN) return;
       const std::lock_guard lock(mutex_);
       if (!stopping_) {
-        job_.Tick(clock_.awake());
+        job_->Tick(clock_.awake());
         SendReplies();
       }
       if (event == grpc::CompletionQueue::TIMEOUT) continue;
@@ -187,10 +217,11 @@ class GrpcCoordinator final : public CoordinatorServer {
       case Call::Step::kRead:
         if (call.closing) break;
         if (ok) {
-          Deliver(call.incoming, call.id, job_);
+          Deliver(call.incoming, call.id, *job_);
+          WriteSpans();
           ReadNext(call);
         } else {
-          job_.Disconnect(call.id);
+          job_->Disconnect(call.id);
           call.closing = true;
           if (call.outbox.empty()) WriteNext(call);
         }
@@ -205,9 +236,17 @@ class GrpcCoordinator final : public CoordinatorServer {
     }
   }
 
+  void WriteSpans() {
+    for (const auto& [member, spans] : job_->TakeSpans()) {
+      const absl::Status status = trace_->Add(member, spans);
+      if (!status.ok()) job_->Warn(std::string(status.message()));
+    }
+  }
+
   void SendReplies() {
-    for (const Reply& reply : job_.TakeReplies()) {
-      const auto message = std::make_shared<const v1::CoordinatorMessage>(Encode(job_.id(), reply));
+    for (const Reply& reply : job_->TakeReplies()) {
+      const auto message =
+          std::make_shared<const v1::CoordinatorMessage>(Encode(job_->id(), reply));
       for (const CallId id : reply.to) {
         Call& call = *calls_.at(id);
         if (call.closing) continue;
@@ -249,6 +288,7 @@ class GrpcCoordinator final : public CoordinatorServer {
   }
 
   const Access access_;
+  const Options options_;
   Gate gate_;
   std::string address_;
   std::string credentials_file_;
@@ -261,7 +301,9 @@ class GrpcCoordinator final : public CoordinatorServer {
   mutable std::mutex mutex_;  // Guards what follows.
   std::condition_variable changed_;
   AwakeTimer clock_;
-  Job job_;
+  // Set once the port is known.
+  std::unique_ptr<Job> job_;
+  std::unique_ptr<TraceFile> trace_;
   std::map<CallId, std::unique_ptr<Call>> calls_;
   CallId next_id_ = 0;
   bool stopping_ = false;
@@ -278,12 +320,16 @@ absl::StatusOr<std::unique_ptr<CoordinatorServer>> CoordinatorServer::Start(
     return BadInput("--min-workers is ", options.min_workers, ": give a number from 1 to the ",
                     options.workers, " of --workers");
   }
-  ASSIGN_OR_RETURN(const ListenAddress address, CheckListenAddress(options.address));
-  Access access{.tls = !options.insecure && !IsLoopback(address.host + ":1"),
-                .heartbeat = options.heartbeat};
+  ASSIGN_OR_RETURN(const Endpoint address, CheckListenAddress(options.address));
+  Access access{.tls = !options.insecure && !address.loopback(), .heartbeat = options.heartbeat};
   ASSIGN_OR_RETURN(access.credentials, FindCredentials(options.credentials, address));
-  auto server = std::make_unique<GrpcCoordinator>(options, std::move(access));
-  RETURN_IF_ERROR(server->Open(address));
+  std::unique_ptr<GrpcCoordinator> server;
+  const PortRange ports = address.port != 0 ? PortRange{address.port, address.port} : options.ports;
+  RETURN_IF_ERROR(ListenWithin(address.ip, ports, [&](int port) {
+    server = std::make_unique<GrpcCoordinator>(options, access);
+    return server->Bind({address.ip, port});
+  }));
+  RETURN_IF_ERROR(server->Open());
   return std::unique_ptr<CoordinatorServer>(std::move(server));
 }
 

@@ -28,6 +28,7 @@ void Job::Join(CallId call, Application application) {
     Attendee& member = roster_.at(call);
     if (member.applying || !application.past) return Reject(call, "joined twice");
     member.applying = true;
+    member.heard_at = now_;
     member.application.member.address = application.member.address;
     member.application.past = std::move(application.past);
     // If a worker was lost, that will be heard in a moment, and is the better cause.
@@ -48,7 +49,7 @@ void Job::Join(CallId call, Application application) {
     Lose(old_call, "lost its connection to the coordinator");
   }
   deaths_.erase(application.member.process);
-  roster_[call] = {.application = std::move(application)};
+  roster_[call] = {.application = std::move(application), .heard_at = now_};
   Advance();
 }
 
@@ -57,7 +58,8 @@ absl::Status Job::Admit(const Application& application) {
   if (!founding && state_ != JobState::kRunning) return DismissalAfterEnd(/*waiting=*/true);
   if (IsFounding(application)) return AdmitFounder(application);
   const auto is_founder = [](const auto& each) { return IsFounding(each.second.application); };
-  if (application.past && founding && std::ranges::none_of(roster_, is_founder)) Adopt(application);
+  const bool can_adopt = founding && !rules_.in_worker && std::ranges::none_of(roster_, is_founder);
+  if (application.past && can_adopt) Adopt(application);
   if (application.past && application.past->job != id_) {
     return absl::UnavailableError("the coordinator now serves another job");
   }
@@ -101,6 +103,7 @@ absl::Status Job::CheckFacts(const Application& application) const {
     return BadInput("this worker differs from the job: give it the same program, config and data",
                     differences);
   }
+  RETURN_IF_ERROR(CheckProgram(application));
   // It may become rank 0, and would then write over whatever is there.
   const std::string& folder = application.checkpoint_folder;
   if (application.member.host != home_ || folder_.empty() || folder == folder_)
@@ -110,11 +113,26 @@ absl::Status Job::CheckFacts(const Application& application) const {
                   ": give it the same output folder");
 }
 
+// On one host, a job may well consist of several programs.
+absl::Status Job::CheckProgram(const Application& application) const {
+  const std::string& program = application.program;
+  if (application.member.host == home_ || program.empty() || program_.empty() ||
+      program == program_) {
+    return absl::OkStatus();
+  }
+  return BadInput("the program of rank ", application.member.rank, " on ",
+                  absl::Utf8SafeCEscape(application.member.host), " is not the one on ",
+                  absl::Utf8SafeCEscape(home_),
+                  ": install the same file on every host, copy it there with --stage, or give "
+                  "--allow-inexact");
+}
+
 // This coordinator has been restarted.
 void Job::Adopt(const Application& application) {
   state_ = JobState::kRunning;
   id_ = application.past->job;
   heritage_ = application.heritage;
+  program_ = application.program;
   has_checkpoints_ = !application.checkpoint_folder.empty();
   told_ = under_way_ = forming_ = true;
   cause_ = "the coordinator was restarted";
@@ -143,16 +161,24 @@ void Job::Found() {
   }
   for (const int rank : never_coming_) {
     if (founders.contains(rank) || (founders.empty() && inquirers_.empty())) continue;
-    return Fail(Failure::Kind::kNeverJoined, rank,
-                absl::AbortedError(absl::StrCat("rank ", rank, " ended without joining the job")));
+    return Fail(
+        Failure::Kind::kNeverJoined, rank,
+        absl::AbortedError(absl::StrCat(NameFounders({rank}), " ended without joining the job")));
   }
   if (founders.size() < rules_.workers) return;
 
   const Application& first = *founders.at(0);
+  home_ = first.member.host;
+  program_ = first.program;
   for (const auto& [rank, other] : founders) {
-    const std::string differences =
-        Differences({first.heritage.facts, "on rank 0"},
-                    {other->heritage.facts, absl::StrCat("on rank ", rank)}, other->inexact_facts);
+    if (absl::Status refusal = CheckProgram(*other); !refusal.ok()) {
+      return Fail(Failure::Kind::kDiffers, -1, std::move(refusal));
+    }
+    const std::string& host = other->member.host;
+    const std::string place = absl::StrCat(
+        "on rank ", rank, host == home_ ? "" : " (" + absl::Utf8SafeCEscape(host) + ")");
+    const std::string differences = Differences(
+        {first.heritage.facts, "on rank 0"}, {other->heritage.facts, place}, other->inexact_facts);
     if (differences.empty()) continue;
     return Fail(Failure::Kind::kDiffers, -1,
                 BadInput("the workers differ: give them all the same program, config and data",
@@ -160,7 +186,6 @@ void Job::Found() {
   }
   state_ = JobState::kRunning;
   heritage_ = first.heritage;
-  home_ = first.member.host;
   folder_ = first.checkpoint_folder;
   has_checkpoints_ = !folder_.empty();
   told_ = forming_ = true;
@@ -225,6 +250,10 @@ void Job::Form() {
     }
   }
   while (const std::optional<Cut> cut = FindCut(roster_, home_)) {
+    // It is a fault of the network's setup, which the user had better hear of now.
+    if (epoch_ == 1) {
+      return Fail(Failure::Kind::kHopeless, -1, absl::AbortedError(DescribeCut(roster_, *cut)));
+    }
     const std::string other = roster_.at(cut->other).Name();
     Tell({cut->evicted},
          absl::UnavailableError("this worker was evicted, since it cannot reach " + other));
@@ -275,7 +304,8 @@ void Job::Welcome() {
                         .snapshots = incarnation_ + (uint64_t{epoch_} << 32),
                         .first = !under_way_,
                         .cause = std::exchange(cause_, {}),
-                        .careful = std::max(Time(0), careful_until_ - now_)};
+                        .careful = std::max(Time(0), careful_until_ - now_),
+                        .traced = rules_.traced};
   if (auto holders = manifest_ ? FindHolders(roster_, calls, *manifest_) : std::nullopt) {
     membership.holders = *std::move(holders);
   } else {
@@ -293,6 +323,7 @@ void Job::Welcome() {
     membership.members.push_back(application.member);
     membership.members.back().rank = rank;
     attendee = {std::move(attendee.application), rank, /*applying=*/false, attendee.departing};
+    attendee.heard_at = now_;
   }
   forming_ = hurried_ = awaiting_checkpoint_ = false;
   short_since_.reset();
@@ -308,7 +339,9 @@ void Job::Inquire(CallId call, const Inquiry& inquiry) {
     told_ = true;
     heritage_ = inquiry.heritage;
   }
-  inquirers_[call] = {.waits_as = inquiry.waits_as, .waits_for_end = inquiry.waits_for_end};
+  inquirers_[call] = {.waits_as = inquiry.waits_as,
+                      .waits_for_end = inquiry.waits_for_end,
+                      .wants_members = inquiry.wants_members};
   Advance();
 }
 
@@ -323,12 +356,7 @@ void Job::AnswerInquiries() {
       Dismiss(call, DismissalAfterEnd(/*waiting=*/true));
       continue;
     }
-    Description description = rules_.description;
-    description.running = state_ == JobState::kRunning && !stopping_;
-    description.heritage = heritage_;
-    description.done = state_ == JobState::kDone;
-    description.extra_ranks = last_extras_;
-    Tell({call}, std::move(description));
+    Tell({call}, Describe(inquiry.wants_members));
     Dismiss(call, absl::OkStatus());
   }
 }

@@ -76,6 +76,17 @@ std::optional<Cut> FindCut(const Roster& roster, const std::string& home) {
   return worst;
 }
 
+std::string DescribeCut(const Roster& roster, const Cut& cut) {
+  const auto name = [&](CallId call) {
+    const Member& member = roster.at(call).application.member;
+    return absl::StrCat("rank ", member.rank, " on ", absl::Utf8SafeCEscape(member.host), " (",
+                        member.address.substr(0, member.address.rfind(':')), ")");
+  };
+  return absl::StrCat(name(cut.evicted), " and ", name(cut.other),
+                      " cannot connect to each other: open a --port-range in the firewall between "
+                      "them, or choose another --interface");
+}
+
 std::string NameRanks(std::vector<int> ranks) {
   constexpr size_t kMostShown = 16;
   std::ranges::sort(ranks);

@@ -1,6 +1,7 @@
 // Who is with the coordinator, and how they are made into a membership.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -27,6 +28,10 @@ struct Attendee {
   std::optional<Held> held;
   // The batch that it has said it is computing, or -1.
   int64_t attempt = -1;
+  // Its latest, without the spans; when that came; and when the contribution did.
+  Pulse pulse;
+  std::chrono::milliseconds heard_at{0};
+  std::chrono::milliseconds contributed_at{0};
 
   bool is_member() const { return rank >= 0; }
   // By the rank that it was started with, as its launcher shows it.
@@ -51,6 +56,9 @@ struct Cut {
 // Of the pairs that cannot reach each other, the worker that is in most; among equals, the last in
 // rank order.
 std::optional<Cut> FindCut(const Roster& roster, const std::string& home);
+
+// For a job that cannot start because of it.
+std::string DescribeCut(const Roster& roster, const Cut& cut);
 
 // "rank 2" or "ranks 1, 2, 5".
 std::string NameRanks(std::vector<int> ranks);

@@ -1,0 +1,77 @@
+#include "placement/serving.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "base/status.h"
+#include "coordinator/coordinator_server.h"
+#include "placement/variables.h"
+
+namespace peertrain {
+namespace {
+
+struct Served {
+  std::mutex mutex;
+  std::unique_ptr<server::CoordinatorServer> server;
+  std::vector<std::string> files;
+  // A child of a fork has none of the server's threads.
+  pid_t process = 0;
+};
+
+Served& TheServed() {
+  static auto* const served = new Served;
+  return *served;
+}
+
+}  // namespace
+
+absl::Status StartServing(const std::string& address, Placement& placement) {
+  ASSIGN_OR_RETURN(const auto stall_warning, ReadSeconds({"PEERTRAIN_STALL_WARNING"}));
+  Served& served = TheServed();
+  const std::lock_guard lock(served.mutex);
+  ASSIGN_OR_RETURN(served.server,
+                   server::CoordinatorServer::Start(
+                       {.workers = placement.workers,
+                        .address = address,
+                        .credentials = placement.credentials,
+                        .insecure = placement.insecure,
+                        .heartbeat = placement.heartbeat,
+                        .stall_warning = stall_warning.value_or(server::kDefaultStallWarning),
+                        .in_worker = true,
+                        .ports = placement.ports,
+                        .trace_file = Variable("PEERTRAIN_TRACE").value_or("")}));
+  served.process = getpid();
+  placement.coordinator = served.server->address();
+  placement.credentials = served.server->credentials_file();
+  // Only now, so that it runs before OpenSSL's own handler.
+  std::atexit(EndServing);
+  return absl::OkStatus();
+}
+
+void RemoveAfterServing(std::vector<std::string> files) {
+  const std::lock_guard lock(TheServed().mutex);
+  TheServed().files = std::move(files);
+}
+
+bool StopServedJob() {
+  Served& served = TheServed();
+  const std::lock_guard lock(served.mutex);
+  if (served.server != nullptr) served.server->Stop();
+  return served.server != nullptr;
+}
+
+void EndServing() {
+  constexpr std::chrono::seconds kForOthersToLeave(5);
+  Served& served = TheServed();
+  const std::lock_guard lock(served.mutex);
+  if (served.server == nullptr || served.process != getpid()) return;
+  served.server->ProcessEnded(/*rank=*/0, /*alive=*/0);
+  served.server->WaitFor(kForOthersToLeave);
+  served.server.reset();
+  for (const std::string& file : std::exchange(served.files, {})) unlink(file.c_str());
+}
+
+}  // namespace peertrain
