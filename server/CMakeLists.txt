@@ -1,9 +1,15 @@
-peertrain_library(peertrain_flags FOLDERS flags
+peertrain_library(peertrain_flags FOLDERS flags watch
   PUBLIC peertrain_coordinator peertrain
   PRIVATE peertrain_transport)
 target_include_directories(peertrain_flags PUBLIC .)
+# Without it, --metrics is refused.
+find_package(prometheus-cpp CONFIG QUIET)
+if(TARGET prometheus-cpp::pull)
+  target_link_libraries(peertrain_flags PRIVATE prometheus-cpp::pull)
+  target_compile_definitions(peertrain_flags PRIVATE PEERTRAIN_HAS_PROMETHEUS)
+endif()
 
-peertrain_library(peertrain_launch FOLDERS launch
+peertrain_library(peertrain_launch FOLDERS launch hosts
   PUBLIC peertrain_flags
   PRIVATE peertrain peertrain_transport CLI11::CLI11 Threads::Threads)
 

@@ -9,14 +9,21 @@
 #include "coordinator/coordinator_server.h"
 #include "flags/declare.h"
 #include "peertrain/placement.h"
+#include "transport/host_network.h"
+#include "watch/metrics_server.h"
 
 namespace peertrain::server {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
+struct ServerPlan {
+  CoordinatorServer::Options options;
+  std::string metrics;
+};
+
 // Unset after --help or --version.
-absl::StatusOr<std::optional<CoordinatorServer::Options>> Parse(int argc, char** argv) {
+absl::StatusOr<std::optional<ServerPlan>> Parse(int argc, char** argv) {
   CLI::App app("Coordinates one peertrain job, and exits with its outcome.", "peertrain-server");
   app.footer(
       "Prints its address. Start each worker with PEERTRAIN_COORDINATOR set to that,\n"
@@ -39,16 +46,26 @@ absl::StatusOr<std::optional<CoordinatorServer::Options>> Parse(int argc, char**
     return BadInput(absl::Utf8SafeCEscape(error.what()), "; see peertrain-server --help");
   }
 
+  if (flags.listen && flags.interface) {
+    return BadInput("--listen and --interface both say where to listen: give one");
+  }
   if (port) {
-    const std::string host = flags.listen.value_or("127.0.0.1");
-    if (host.find(':') != std::string::npos) {
-      return BadInput("--listen and --port both name a port: give one");
+    std::string host = flags.listen.value_or("127.0.0.1");
+    if (flags.interface) {
+      ASSIGN_OR_RETURN(host, AddressOfInterface(*flags.interface));
     }
-    flags.listen = absl::StrCat(host, ":", *port);
+    std::string address = WithPort(host);
+    if (address == host) return BadInput("--listen and --port both name a port: give one");
+    address.pop_back();
+    flags.listen = address + *port;
   }
   ASSIGN_OR_RETURN(const int count, ReadCount("--workers", workers.value_or(""), 1, kMaxWorkers));
   ASSIGN_OR_RETURN(const JobSettings settings, ReadJobFlags(flags, count));
-  return CoordinatorOptions(settings, count);
+  if (flags.port_range && PortOf(settings.listen) != 0) {
+    return BadInput("--port-range means nothing beside a port: give it to the workers instead");
+  }
+  ASSIGN_OR_RETURN(const CoordinatorServer::Options options, CoordinatorOptions(settings, count));
+  return ServerPlan{options, settings.metrics};
 }
 
 sigset_t BlockSignals() {
@@ -74,6 +91,7 @@ absl::StatusOr<int> Serve(CoordinatorServer& server, const sigset_t& signals) {
   Clock::time_point deadline = Clock::time_point::max();
   while (goes_on()) {
     const int signal = sigtimedwait(&signals, nullptr, &kTick);
+    for (const std::string& warning : server.TakeWarnings()) Say("warning: " + warning);
     if (signal > 0 && stopped_by == 0) {
       stopped_by = signal;
       deadline = Clock::now() + kLongestSave;
@@ -94,12 +112,15 @@ absl::StatusOr<int> Serve(CoordinatorServer& server, const sigset_t& signals) {
 }
 
 absl::StatusOr<int> Run(int argc, char** argv) {
-  ASSIGN_OR_RETURN(const auto options, Parse(argc, argv));
-  if (!options) return 0;
+  ASSIGN_OR_RETURN(const auto plan, Parse(argc, argv));
+  if (!plan) return 0;
   // Before gRPC starts its threads, which inherit the mask.
   const sigset_t signals = BlockSignals();
-  ASSIGN_OR_RETURN(const auto server, CoordinatorServer::Start(*options));
-  if (options->insecure) Say(InsecureWarning(server->address()));
+  ASSIGN_OR_RETURN(const auto server, CoordinatorServer::Start(plan->options));
+  ASSIGN_OR_RETURN(const auto metrics,
+                   ServeMetrics(plan->metrics, [&] { return server->Describe(); }));
+  if (metrics != nullptr) Say(metrics->Announcement());
+  if (plan->options.insecure) Say(InsecureWarning(server->address()));
   std::cout << server->address() << "\n" << std::flush;
   return Serve(*server, signals);
 }

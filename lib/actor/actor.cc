@@ -319,6 +319,7 @@ JobStats Actor::job_stats() const {
 WorkerStats Actor::worker_stats() const {
   WorkerStats stats{.batches = batches_computed_,
                     .payload_bytes_sent = exchange_.payload_bytes_sent(),
+                    .messages_sent = exchange_.messages_sent(),
                     .seconds = time_.split()};
   if (!exchange_.has_participant()) return stats;
   exchange_.Access([&](Participant& participant) {

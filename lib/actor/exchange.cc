@@ -108,6 +108,7 @@ void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
   while (!disconnecting_) {
     std::vector<Message> outgoing;
     if (participant_ != nullptr) outgoing = participant_->shared().TakeOutgoing();
+    messages_sent_ += std::ssize(outgoing);
     for (const Message& message : outgoing) {
       const Payload* payload = PayloadOf(message.body);
       if (payload != nullptr) payload_bytes_sent_ += payload->bytes();

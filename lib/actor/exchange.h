@@ -77,6 +77,7 @@ class Exchange {
   std::vector<int> unconnected() const;
 
   int64_t payload_bytes_sent() const { return payload_bytes_sent_; }
+  int64_t messages_sent() const { return messages_sent_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -102,6 +103,7 @@ class Exchange {
   std::atomic<bool> wait_over_ = false;
   std::atomic<bool> woken_ = false;
   std::atomic<int64_t> payload_bytes_sent_ = 0;
+  std::atomic<int64_t> messages_sent_ = 0;
   std::atomic<double> snapshot_seconds_ = 0;
 
   // Guards what follows.

@@ -9,9 +9,10 @@
 namespace peertrain::server {
 namespace {
 
-// Another process would not mend bad input, and nobody wants one for a worker that chose to end.
+// Another process would not mend bad input or a lost host, and nobody wants one for a worker that
+// chose to end.
 bool HasDied(const Exit& exit) {
-  return !HasStatus(exit, 0) && !HasStatus(exit, 2) && !HasLeft(exit);
+  return !HasStatus(exit, 0) && !HasStatus(exit, 2) && !HasLeft(exit) && exit.host_loss.empty();
 }
 
 }  // namespace
@@ -54,9 +55,11 @@ Crew::Sequel Crew::Lose(const Exit& exit, const Standing& standing) {
 
 std::string Crew::WithoutIt(const Exit& exit) const {
   const bool spent = HasDied(exit) && replacing_ && max_restarts_ > 0;
-  return absl::StrCat(
-      HasLeft(exit) ? absl::StrCat("rank ", exit.rank, " has left") : DescribeExit(exit),
-      spent ? "; no restarts are left, so " : "; ", "the job goes on without it");
+  std::string note = HasLeft(exit) ? NameWorker(exit) + " has left" : DescribeExit(exit);
+  // What ssh said follows on lines of its own.
+  return note.insert(
+      std::min(note.find('\n'), note.size()),
+      absl::StrCat(spent ? "; no restarts are left, so " : "; ", "the job goes on without it"));
 }
 
 std::vector<std::string> Crew::TakeNotes(const Standing& standing) {

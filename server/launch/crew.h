@@ -28,6 +28,9 @@ class Crew {
   Crew(int workers, int min_workers, int max_restarts)
       : min_workers_(min_workers), max_restarts_(max_restarts), slots_(workers) {}
 
+  // Another launcher starts this rank.
+  void Exclude(int rank) { slots_[rank].running = false; }
+
   Sequel Ended(Exit exit, const Standing& standing);
   void ReplaceNoMore() { replacing_ = false; }
 

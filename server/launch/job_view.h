@@ -19,6 +19,7 @@ class JobView {
   // As in CoordinatorServer. Only the coordinator has anything to do for these.
   virtual void ProcessEnded(int /*rank*/, int /*alive*/) {}
   virtual void Stop() {}
+  virtual std::vector<std::string> TakeWarnings() { return {}; }
   // For a job that has ended: waits until other launchers' workers have heard.
   virtual void Wait() {}
 };
@@ -30,6 +31,7 @@ class HostedJob final : public JobView {
   Standing standing() const override { return server_.standing(); }
   void ProcessEnded(int rank, int alive) override { server_.ProcessEnded(rank, alive); }
   void Stop() override { server_.Stop(); }
+  std::vector<std::string> TakeWarnings() override { return server_.TakeWarnings(); }
   void Wait() override { server_.Wait().IgnoreError(); }
 
  private:

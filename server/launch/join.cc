@@ -1,8 +1,5 @@
 #include "launch/join.h"
 
-#include <poll.h>
-#include <sys/signalfd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <csignal>
@@ -13,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "launch/joined_job.h"
+#include "launch/process.h"
 #include "launch/supervisor.h"
 #include "launch/worker_setup.h"
 #include "transport/access.h"
@@ -25,13 +23,10 @@ void Say(absl::string_view line) { std::cerr << absl::StrCat(line, "\n"); }
 // Returns the signal that ended the wait, or 0.
 int AwaitStart(const JoinedJob& job, const std::string& address, int signals) {
   constexpr int kTickMilliseconds = 10, kQuietTicks = 200;
-  for (int64_t tick = 0; job.standing().state == JobState::kFounding; ++tick) {
+  for (int64_t tick = 0; !job.description() && job.standing().state == JobState::kFounding;
+       ++tick) {
     if (tick == kQuietTicks) Say(absl::StrCat("waiting for the job at ", address));
-    pollfd event{.fd = signals, .events = POLLIN};
-    signalfd_siginfo info{};
-    if (poll(&event, 1, kTickMilliseconds) != 1 || read(signals, &info, sizeof info) < 0) continue;
-    if (info.ssi_signo != SIGTSTP) return static_cast<int>(info.ssi_signo);
-    raise(SIGSTOP);
+    if (const int signal = AwaitStopSignal(signals, kTickMilliseconds); signal != 0) return signal;
   }
   return 0;
 }
@@ -57,11 +52,15 @@ absl::Status CheckJobsCommand(const Description& job) {
 
 absl::StatusOr<int> Join(Plan plan, Keeper& keeper, int signals) {
   const Placement placement{.coordinator = plan.join,
+                            .arrival = plan.adds_workers() ? Arrival::kExtra : Arrival::kFounder,
                             .credentials = plan.job.credentials,
                             .insecure = plan.job.insecure,
-                            .heartbeat = plan.job.heartbeat.value_or(kDefaultHeartbeat)};
-  // A missing secret is more often a mistake than a job that is about to start.
-  if (const auto access = AccessFor(placement); !access.ok()) {
+                            .heartbeat = plan.job.heartbeat.value_or(kDefaultHeartbeat),
+                            .interface = plan.job.interface,
+                            .join_timeout = plan.join_timeout};
+  // For --join, a missing secret is more often a mistake than a job that is about to start.
+  if (const auto access = AccessFor(placement);
+      !access.ok() && (plan.adds_workers() || !absl::IsNotFound(access.status()))) {
     return BadInput(access.status().message());
   }
   if (plan.job.insecure) Say(InsecureWarning(plan.join));

@@ -6,7 +6,8 @@
 
 namespace peertrain::server {
 
-// Launch for --join: waits until the job has started, and adds the plan's workers to it.
+// Launch where another process is the coordinator. Workers of --join wait until the job has
+// started.
 absl::StatusOr<int> Join(Plan plan, Keeper& keeper, int signals);
 
 }  // namespace peertrain::server

@@ -25,11 +25,12 @@ constexpr auto kToCatchUp = 250ms;
 
 // Between hosts, wrong credentials fail in TLS, which gRPC takes for a server that is not up yet.
 absl::StatusOr<Description> AskFirst(const Placement& placement) {
+  const std::chrono::milliseconds patience = placement.join_timeout.value_or(kToReach);
   ASSIGN_OR_RETURN(const Endpoint endpoint, Resolve(placement.coordinator));
-  if (endpoint.loopback()) return Inquire(placement, {}, kToReach);
+  if (endpoint.loopback()) return Inquire(placement, {}, patience);
   absl::StatusOr<Description> answer = Inquire(placement, {}, kAtFirstSight);
   if (!absl::IsUnavailable(answer.status())) return answer;
-  if (TryToConnect(endpoint, 1s) != 0) return Inquire(placement, {}, kToReach);
+  if (TryToConnect(endpoint, 1s) != 0) return Inquire(placement, {}, patience);
   answer = Inquire(placement, {}, kToShakeHands);
   if (!absl::IsUnavailable(answer.status())) return answer;
   return BadInput("the coordinator at ", placement.coordinator,
@@ -53,8 +54,14 @@ struct JoinedJob::Follower {
   absl::StatusOr<Description> Follow(const Placement& placement) {
     absl::StatusOr<Description> answer = AskFirst(placement);
     if (!answer.ok() || answer->done) return answer;
+    if (founds) {
+      const std::lock_guard lock(mutex);
+      description = *answer;
+    }
     if (!answer->running) {
-      answer = AskPatiently(placement, {.waits_as = Arrival::kExtra}, kToReach);
+      // Founders have a timeout of their own.
+      answer = AskPatiently(placement, {.waits_as = Arrival::kExtra},
+                            founds ? kForEver : std::chrono::seconds(kToReach));
       if (!answer.ok()) return answer;
     }
     {
@@ -72,7 +79,7 @@ struct JoinedJob::Follower {
     if (last.ok()) {
       standing.state = JobState::kDone;
       // Another launcher's worker may have the same rank, which only costs a wait.
-      standing.last_members = last->extra_ranks;
+      standing.last_members = founds ? last->ranks : last->extra_ranks;
     } else if (absl::IsCancelled(last.status())) {
       standing.state = JobState::kStopped;
     } else {
@@ -82,6 +89,7 @@ struct JoinedJob::Follower {
     ended.notify_all();
   }
 
+  bool founds = false;
   std::mutex mutex;  // Guards what follows.
   std::condition_variable ended;
   std::optional<Description> description;
@@ -89,6 +97,7 @@ struct JoinedJob::Follower {
 };
 
 JoinedJob::JoinedJob(const Placement& placement) : follower_(std::make_shared<Follower>()) {
+  follower_->founds = placement.arrival == Arrival::kFounder;
   std::thread([follower = follower_, placement] {
     follower->End(follower->Follow(placement));
   }).detach();

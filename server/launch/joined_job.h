@@ -15,10 +15,11 @@ namespace peertrain::server {
 // Epochs are not seen from here: it is 0 while the job runs, and 1 after that.
 class JoinedJob final : public JobView {
  public:
-  // Uses what `placement` says of the coordinator and how to reach it.
+  // Uses what `placement` says of the coordinator and how to reach it, and whether
+  // this launcher's workers are among the job's founders.
   explicit JoinedJob(const Placement& placement);
 
-  // Set once the job has started.
+  // Set once the job has started or, for founders, once its coordinator has answered.
   std::optional<Description> description() const;
 
   Standing standing() const override;

@@ -1,17 +1,17 @@
 #include "launch/keeper.h"
 
-#include <fcntl.h>
-#include <sys/resource.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <sstream>
 
 #include "base/status.h"
 #include "launch/keeper_process.h"
+#include "launch/process.h"
 
 namespace peertrain::server {
 namespace {
@@ -22,48 +22,66 @@ absl::Status SystemError(int workers) {
                    "; start fewer, or raise the limits that `ulimit -a` shows"));
 }
 
-// The launcher holds two pipes and a connection for each worker, and each worker a connection for
-// each of its peers. The usual soft limit of 1024 is raised only when that could reach it.
-void AllowEnoughDescriptors(int workers) {
-  const rlim_t wanted = 4 * static_cast<rlim_t>(workers) + 256;
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted) return;
-  limit.rlim_cur = std::min(wanted, limit.rlim_max);
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-bool OpenPipe(Descriptor& reading, Descriptor& writing) {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return false;
-  reading = Descriptor(ends[0]);
-  writing = Descriptor(ends[1]);
-  return fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0;
+// Apart from the launcher's terminal and name, and deaf to all but SIGKILL.
+void Withdraw() {
+  sigset_t signals;
+  sigfillset(&signals);
+  sigprocmask(SIG_SETMASK, &signals, nullptr);
+  setsid();
+  // Under another name, it outlives a `killall -9 peertrain-launch`.
+  prctl(PR_SET_NAME, "peertrain-keep");
 }
 
 }  // namespace
 
+WorkerEnd WorkerEnd::Lost(int rank, std::string why) {
+  constexpr int kAsSshExits = 255;
+  return {.rank = rank, .wait_status = W_EXITCODE(kAsSshExits, 0), .host_loss = std::move(why)};
+}
+
+std::string WorkerEnd::Encode() const {
+  return absl::StrCat(rank, " ", wait_status, " ", start_error, " ", host_loss);
+}
+
+WorkerEnd WorkerEnd::Decode(const std::string& text) {
+  WorkerEnd end;
+  std::istringstream fields(text);
+  fields >> end.rank >> end.wait_status >> end.start_error >> std::ws;
+  std::getline(fields, end.host_loss, '\0');
+  return end;
+}
+
 absl::StatusOr<std::unique_ptr<Keeper>> Keeper::Fork(const Plan& plan) {
-  const int workers = plan.workers;
-  AllowEnoughDescriptors(workers);
-  std::vector<OutputPipes> reading(workers), writing(workers);
-  for (int rank = 0; rank < workers; ++rank) {
+  return Fork(plan, [&](Descriptor socket, std::vector<OutputPipes> pipes) {
+    RunKeeper(plan, std::move(socket), std::move(pipes));
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Keeper>> Keeper::Fork(const Plan& plan, const Body& body) {
+  const int workers = plan.own_workers;
+  // The launcher holds two pipes and a connection for each worker, and three pipes for each host;
+  // a worker, a connection for each of its peers.
+  AllowDescriptors(4 * plan.workers + 3 * static_cast<int>(plan.hosts.size()) + 256);
+  std::vector<OutputPipes> reading(plan.workers), writing(plan.workers);
+  for (int rank = plan.first_rank; plan.starts(rank); ++rank) {
     if (!OpenPipe(reading[rank].out, writing[rank].out) ||
         !OpenPipe(reading[rank].err, writing[rank].err)) {
       return SystemError(workers);
     }
+    NeverBlock(reading[rank].out);
+    NeverBlock(reading[rank].err);
   }
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) return SystemError(workers);
   Descriptor ours(ends[0]), theirs(ends[1]);
 
-  // An inherited SIG_IGN would make the kernel throw exit statuses away.
-  std::signal(SIGCHLD, SIG_DFL);
   const pid_t pid = fork();
   if (pid < 0) return SystemError(workers);
   if (pid == 0) {
     ours.Close();
     reading.clear();
-    RunKeeper(plan, std::move(theirs), std::move(writing));
+    Withdraw();
+    body(std::move(theirs), std::move(writing));
     _exit(0);
   }
   return std::unique_ptr<Keeper>(new Keeper(pid, std::move(ours), std::move(reading)));
@@ -95,13 +113,13 @@ void Keeper::Signal(int signal) { Send(Order::kSignal, std::to_string(signal)); 
 void Keeper::KillAll() { shutdown(socket_.get(), SHUT_WR); }
 
 std::optional<WorkerEnd> Keeper::Receive() {
-  WorkerEnd end;
+  char text[4096];
   ssize_t size = 0;
   do {
-    size = recv(socket_.get(), &end, sizeof end, 0);
+    size = recv(socket_.get(), text, sizeof text, 0);
     // A keeper that ends with an order of ours unread resets the socket, ahead of its last reports.
   } while (size < 0 && (errno == EINTR || errno == ECONNRESET));
-  if (size == sizeof end) return end;
+  if (size > 0) return WorkerEnd::Decode({text, static_cast<size_t>(size)});
 
   socket_.Close();
   siginfo_t death{};

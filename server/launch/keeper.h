@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -39,6 +40,12 @@ struct WorkerEnd {
   int wait_status = 0;
   // The errno of fork or exec, when either failed.
   int start_error = 0;
+  // Why its host is of no more use, when that is all that is known of it.
+  std::string host_loss;
+
+  static WorkerEnd Lost(int rank, std::string why);
+  std::string Encode() const;
+  static WorkerEnd Decode(const std::string& text);
 };
 
 // The first byte of a message to the keeper. Text or a decimal number follows.
@@ -64,8 +71,11 @@ class Keeper {
   // Forks, so the process must not have threads yet. The workers will inherit the environment as it
   // is now. Rank 0 gets stdin.
   static absl::StatusOr<std::unique_ptr<Keeper>> Fork(const Plan& plan);
+  // The same with another process, which takes orders and writes to the pipes as RunKeeper does.
+  using Body = std::function<void(Descriptor socket, std::vector<OutputPipes> pipes)>;
+  static absl::StatusOr<std::unique_ptr<Keeper>> Fork(const Plan& plan, const Body& body);
 
-  // By rank, for replacements too. They do not block.
+  // By rank, for replacements too; closed for ranks that are not the plan's own. They do not block.
   std::vector<OutputPipes> TakeOutputPipes() { return std::move(pipes_); }
 
   void StartWorkers(const WorkerSetup& setup);
@@ -79,6 +89,7 @@ class Keeper {
   void Signal(int signal);
   // Also reaches what has left its group.
   void KillAll();
+  void Send(Order order, const std::string& text = "");
 
   // Readable when Receive will not block.
   int fd() const { return socket_.get(); }
@@ -88,8 +99,6 @@ class Keeper {
  private:
   Keeper(pid_t pid, Descriptor socket, std::vector<OutputPipes> pipes)
       : pid_(pid), socket_(std::move(socket)), pipes_(std::move(pipes)) {}
-
-  void Send(Order order, const std::string& text = "");
 
   pid_t pid_;
   Descriptor socket_;

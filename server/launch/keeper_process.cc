@@ -17,6 +17,7 @@
 
 #include "absl/strings/numbers.h"
 #include "launch/binding.h"
+#include "launch/process.h"
 
 namespace peertrain::server {
 namespace {
@@ -41,21 +42,15 @@ int BecomeWorker(const Plan& plan, WorkerSetup& setup, int rank, const OutputPip
   if (rank != 0) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(pipes.out.get(), STDOUT_FILENO);
   dup2(pipes.err.get(), STDERR_FILENO);
+  const int local_rank = rank - plan.first_rank;
   setenv("PEERTRAIN_RANK", std::to_string(rank).c_str(), /*replace=*/1);
-  if (!plan.cores.empty()) BindTo(plan.cores[rank]);
+  if (plan.own_workers < plan.workers) {
+    setenv("PEERTRAIN_LOCAL_RANK", std::to_string(local_rank).c_str(), /*replace=*/1);
+    setenv("PEERTRAIN_LOCAL_WORKERS", std::to_string(plan.own_workers).c_str(), /*replace=*/1);
+  }
+  if (!plan.cores.empty()) BindTo(plan.cores[local_rank]);
   if (!setup.folder.empty() && chdir(setup.folder.c_str()) != 0) return errno;
-
-  std::signal(SIGPIPE, SIG_DFL);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-
-  std::vector<char*> words;
-  words.reserve(setup.command.size() + 1);
-  for (std::string& word : setup.command) words.push_back(word.data());
-  words.push_back(nullptr);
-  execvp(words[0], words.data());
-  return errno;
+  return Execute(setup.command);
 }
 
 void SetVariable(const std::string& assignment) {
@@ -66,13 +61,6 @@ void SetVariable(const std::string& assignment) {
   } else {
     setenv(name.c_str(), value.c_str(), /*replace=*/1);
   }
-}
-
-// Empty once the launcher has gone, or wants everything killed.
-std::string ReceiveOrder(int socket) {
-  const ssize_t size = recv(socket, nullptr, 0, MSG_PEEK | MSG_TRUNC);
-  std::string message(std::max<ssize_t>(size, 0), '\0');
-  return size > 0 && recv(socket, message.data(), size, 0) == size ? message : "";
 }
 
 class Workers {
@@ -93,8 +81,8 @@ class Workers {
         setup_.temporary_file = text;
         return;
       case Order::kStartAll:
-        for (int rank = 0; rank < plan_.workers && Start(rank);) ++rank;
-        if (plan_.join.empty()) SetVariable("PEERTRAIN_ARRIVAL=replacement");
+        for (int rank = plan_.first_rank; plan_.starts(rank) && Start(rank);) ++rank;
+        if (!plan_.adds_workers()) SetVariable("PEERTRAIN_ARRIVAL=replacement");
         return;
       case Order::kReplace:
         Kill(std::stoi(text));
@@ -137,9 +125,8 @@ class Workers {
  private:
   bool Start(int rank) {
     // A successful exec closes this pipe; a failed one writes its errno to it.
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) return FailToStart(rank, errno);
-    Descriptor reading(ends[0]), writing(ends[1]);
+    Descriptor reading, writing;
+    if (!OpenPipe(reading, writing)) return FailToStart(rank, errno);
     const pid_t keeper = getpid();
     const pid_t pid = fork();
     if (pid < 0) return FailToStart(rank, errno);
@@ -166,7 +153,7 @@ class Workers {
     return false;
   }
 
-  void Report(const WorkerEnd& end) const { send(socket_, &end, sizeof end, MSG_NOSIGNAL); }
+  void Report(const WorkerEnd& end) const { SendEnd(socket_, end); }
 
   const Plan& plan_;
   int socket_;
@@ -179,6 +166,17 @@ class Workers {
 };
 
 }  // namespace
+
+std::string ReceiveOrder(int socket) {
+  const ssize_t size = recv(socket, nullptr, 0, MSG_PEEK | MSG_TRUNC);
+  std::string message(std::max<ssize_t>(size, 0), '\0');
+  return size > 0 && recv(socket, message.data(), size, 0) == size ? message : "";
+}
+
+void SendEnd(int socket, const WorkerEnd& end) {
+  const std::string text = end.Encode();
+  send(socket, text.data(), text.size(), MSG_NOSIGNAL);
+}
 
 std::vector<pid_t> AllProcesses() {
   std::vector<pid_t> processes;
@@ -194,15 +192,10 @@ std::vector<pid_t> AllProcesses() {
 
 void RunKeeper(const Plan& plan, Descriptor socket, std::vector<OutputPipes> pipes) {
   sigset_t signals;
-  sigfillset(&signals);
-  sigprocmask(SIG_SETMASK, &signals, nullptr);
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);
   const Descriptor deaths(signalfd(-1, &signals, SFD_CLOEXEC));
-  setsid();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  // Under another name, it outlives a `killall -9 peertrain-launch`.
-  prctl(PR_SET_NAME, "peertrain-keep");
 
   if (!deaths.open()) return;
 

@@ -12,6 +12,10 @@ namespace peertrain::server {
 // `pipes` are the ends to write to. Returns when no descendant is left, and none is to start.
 void RunKeeper(const Plan& plan, Descriptor socket, std::vector<OutputPipes> pipes);
 
+// Empty once the launcher has gone, or wants everything killed.
+std::string ReceiveOrder(int socket);
+void SendEnd(int socket, const WorkerEnd& end);
+
 // Every process that /proc lists.
 std::vector<pid_t> AllProcesses();
 

@@ -11,12 +11,11 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "actor/gpu_choice.h"
-#include "actor/placement_limits.h"
 #include "base/status.h"
 #include "launch/arguments.h"
-#include "launch/binding.h"
-#include "launch/gpu_probe.h"
-#include "peertrain/placement.h"
+#include "launch/host_fit.h"
+#include "launch/plan_hosts.h"
+#include "placement/environment.h"
 #include "transport/endpoint.h"
 
 namespace peertrain::server {
@@ -49,7 +48,11 @@ absl::Status TakeTrainersOptions(Arguments& arguments) {
   for (const auto& [name, ours] : {std::pair("--threads", &arguments.threads),
                                    std::pair("--max-restarts", &arguments.max_restarts),
                                    std::pair("--min-workers", &arguments.job.min_workers),
-                                   std::pair("--heartbeat", &arguments.job.heartbeat)}) {
+                                   std::pair("--heartbeat", &arguments.job.heartbeat),
+                                   std::pair("--join-timeout", &arguments.join_timeout),
+                                   std::pair("--stall-warning", &arguments.job.stall_warning),
+                                   std::pair("--trace", &arguments.job.trace),
+                                   std::pair("--metrics", &arguments.job.metrics)}) {
     const std::optional<std::string> before = *ours;
     while (const std::optional<std::string> after = TrainersOption(arguments.rest, name)) {
       if (before && before != after) {
@@ -75,23 +78,12 @@ absl::StatusOr<std::string> Gpus(const std::optional<std::string>& option) {
   return BadInput("in ", option ? "--gpus" : "PEERTRAIN_GPUS", ", ", list.message());
 }
 
-// Refuses GPUs that are not there. Workers on GPUs lose their cores: the threads that launch, copy
-// and send must run side by side, and a share of the cores may lie far from the worker's GPU.
-absl::Status FitToGpus(Plan& plan) {
-  const bool asked = AsksForGpu(plan.gpus);
-  if (!asked && plan.cores.empty()) return absl::OkStatus();
-  const absl::StatusOr<bool> on_gpus = WorkersWouldTakeGpus(plan.gpus);
-  if (on_gpus.value_or(false)) plan.cores.clear();
-  // With nothing asked, a broken driver is for the workers to report: they may have no use for it.
-  return asked ? on_gpus.status() : absl::OkStatus();
-}
-
 absl::Status ChooseThreads(const std::optional<std::string>& option, Plan& plan) {
   if (const auto chosen = option ? option : Variable("PEERTRAIN_THREADS")) {
     const char* name = option ? "--threads" : "PEERTRAIN_THREADS";
     ASSIGN_OR_RETURN(plan.threads, ReadCount(name, *chosen, 1, kMaxThreads));
   } else {
-    plan.threads = std::clamp(UsableCores() / plan.workers, 1, kMaxThreads);
+    plan.threads = std::clamp(UsableCores() / plan.own_workers, 1, kMaxThreads);
     plan.threads_by_default = true;
   }
   return absl::OkStatus();
@@ -127,45 +119,85 @@ absl::StatusOr<Words> TrainCommand(const Words& config_and_arguments, const std:
   return command;
 }
 
-absl::Status CheckJoin(const std::string& address, const Arguments& arguments) {
-  if (PortOf(address) == 0 || address.starts_with(':')) {
-    return BadInput("--join is \"", absl::Utf8SafeCEscape(address),
-                    "\": give the host:port that the job listens on");
-  }
-  if (arguments.no_bind) return BadInput("--join never binds workers: leave out --no-bind");
-  if (!arguments.job.listen && !arguments.job.min_workers) return absl::OkStatus();
-  return BadInput(arguments.job.listen ? "--listen" : "--min-workers",
-                  " means nothing with --join: give it where the job is started");
+absl::Status CheckJobsAddress(const char* flag, const std::string& address) {
+  if (PortOf(address) != 0 && !HostOf(address).value_or("").empty()) return absl::OkStatus();
+  return BadInput(flag, " is \"", absl::Utf8SafeCEscape(address),
+                  "\": give the host:port that the job listens on");
 }
 
-}  // namespace
+absl::Status CheckJoin(const std::string& address, const Arguments& arguments) {
+  RETURN_IF_ERROR(CheckJobsAddress("--join", address));
+  if (arguments.no_bind) return BadInput("--join never binds workers: leave out --no-bind");
+  const JobFlags& job = arguments.job;
+  for (const auto& [flag, value] :
+       {std::pair("--listen", job.listen), std::pair("--min-workers", job.min_workers),
+        std::pair("--stall-warning", job.stall_warning), std::pair("--trace", job.trace),
+        std::pair("--metrics", job.metrics)}) {
+    if (value)
+      return BadInput(flag, " means nothing with --join: give it where the job is started");
+  }
+  return absl::OkStatus();
+}
 
-absl::StatusOr<Plan> MakePlan(const Words& words, const std::string& own_path) {
-  ASSIGN_OR_RETURN(Arguments arguments, ParseArguments(words));
-  if (!arguments.answer.empty()) return Plan{.answer = arguments.answer};
+absl::StatusOr<Plan> PlanStatus(const std::string& address, const JobFlags& flags) {
+  if (address != kJobsHere) {
+    RETURN_IF_ERROR(CheckJobsAddress("--status", address));
+  } else if (flags.credentials || flags.metrics) {
+    return BadInput(flags.metrics ? "--metrics" : "--credentials",
+                    " is for one job: give --status its host:port");
+  }
+  Plan plan{.status = address};
+  ASSIGN_OR_RETURN(plan.job, ReadJobFlags(flags, /*workers=*/1));
+  return plan;
+}
 
-  Plan plan;
-  ASSIGN_OR_RETURN(plan.workers, ReadCount("--workers", arguments.workers, 1, kMaxWorkers));
-  ASSIGN_OR_RETURN(plan.gpus, Gpus(arguments.gpus));
+absl::Status PlanCommand(Arguments& arguments, Plan& plan) {
   const Words& rest = arguments.rest;
-  bool trainer_asks_for_cpu = false;
   if (rest.empty()) {
     plan.self_check = !arguments.join;
-    if (plan.self_check) plan.command = {own_path, kSelfCheckWorkerFlag};
+    if (plan.self_check) plan.command = {plan.own_path, kSelfCheckWorkerFlag};
   } else if (rest.front() == "--") {
     plan.command.assign(rest.begin() + 1, rest.end());
     if (plan.command.empty()) return BadInput("name the program to run after --");
   } else {
     RETURN_IF_ERROR(TakeTrainersOptions(arguments));
-    ASSIGN_OR_RETURN(plan.command, TrainCommand(rest, own_path));
-    trainer_asks_for_cpu = TrainerAsksForCpu(rest);
+    ASSIGN_OR_RETURN(plan.command, TrainCommand(rest, plan.own_path));
+    plan.config = rest.front();
+    plan.may_use_gpus = !TrainerAsksForCpu(rest);
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string Plan::HostOfRank(int rank) const {
+  const auto host = std::ranges::find_if(hosts, [&](const Host& each) { return each.runs(rank); });
+  return host == hosts.end() ? "" : host->name;
+}
+
+std::chrono::milliseconds JoinTimeout(const Plan& plan) {
+  return plan.join_timeout.value_or(kDefaultJoinTimeout);
+}
+
+absl::StatusOr<Plan> MakePlan(const Words& words, const std::string& own_path) {
+  ASSIGN_OR_RETURN(Arguments arguments, ParseArguments(words));
+  if (!arguments.answer.empty()) return Plan{.answer = arguments.answer};
+  if (const auto& address = arguments.status) return PlanStatus(*address, arguments.job);
+
+  Plan plan{.dry_run = arguments.dry_run, .own_path = own_path};
+  RETURN_IF_ERROR(PlanHosts(arguments, plan));
+  RETURN_IF_ERROR(PlanVariables(arguments, plan));
+  ASSIGN_OR_RETURN(plan.gpus, Gpus(arguments.gpus));
+  RETURN_IF_ERROR(PlanCommand(arguments, plan));
   if (arguments.join) {
     plan.join = *arguments.join;
     RETURN_IF_ERROR(CheckJoin(plan.join, arguments));
   }
   ASSIGN_OR_RETURN(plan.job, ReadJobFlags(arguments.job, plan.workers));
-  plan.says_address = arguments.job.listen.has_value();
+  ASSIGN_OR_RETURN(plan.join_timeout, ReadSeconds({"PEERTRAIN_JOIN_TIMEOUT", "--join-timeout",
+                                                   arguments.join_timeout}));
+  if (arguments.address) RETURN_IF_ERROR(PlanOwnPart(*arguments.address, plan));
+  plan.says_address = arguments.job.listen || (!plan.hosts.empty() && !plan.self_check);
   // A self-check that loses a worker has failed.
   if (plan.self_check) plan.max_restarts = 0;
   if (plan.self_check && !arguments.job.min_workers) plan.job.min_workers = plan.workers;
@@ -175,10 +207,8 @@ absl::StatusOr<Plan> MakePlan(const Words& words, const std::string& own_path) {
   }
   RETURN_IF_ERROR(ChooseThreads(arguments.threads, plan));
   // The job that is joined may have workers on these cores.
-  if (!arguments.no_bind && !arguments.join) {
-    plan.cores = ShareCores(AffinityMask(), plan.workers, plan.threads);
-  }
-  if (!trainer_asks_for_cpu) RETURN_IF_ERROR(FitToGpus(plan));
+  plan.binds = !arguments.no_bind && !arguments.join;
+  if (!plan.over_ssh) RETURN_IF_ERROR(FitToHost(plan));
   return plan;
 }
 

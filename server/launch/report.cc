@@ -10,12 +10,14 @@
 namespace peertrain::server {
 namespace {
 
-Verdict CannotStart(const Plan& plan, int error) {
+Verdict CannotStart(const Plan& plan, const Ending& ending) {
+  const int error = ending.start_error;
   const bool no_room = error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE;
   return {
       .exit_status = no_room ? 1 : 2,
       .message = absl::StrCat(
-          "cannot run ", absl::Utf8SafeCEscape(plan.command.front()), ": ", std::strerror(error),
+          "cannot run ", absl::Utf8SafeCEscape(plan.command.front()),
+          ending.start_host.empty() ? "" : " on ", ending.start_host, ": ", std::strerror(error),
           no_room ? "; start fewer workers"
                   : "; name an executable file by its path, or one that is in PATH"),
       .others_follow = true};
@@ -46,7 +48,7 @@ Verdict Interrupted(const Plan& plan, const Ending& ending) {
 Verdict Decide(const Plan& plan, const Ending& ending) {
   const Standing& standing = ending.standing;
   if (ending.signal != 0) return Interrupted(plan, ending);
-  if (ending.start_error != 0) return CannotStart(plan, ending.start_error);
+  if (ending.start_error != 0) return CannotStart(plan, ending);
   if (ending.keeper_killed) {
     return {.message = "the workers' parent process was killed", .others_follow = true};
   }

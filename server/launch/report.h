@@ -17,6 +17,7 @@ struct Ending {
   std::vector<Exit> untold;
   // The errno with which the workers could not be started.
   int start_error = 0;
+  std::string start_host;
   bool keeper_killed = false;
   // The one that stopped the launcher.
   int signal = 0;

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "launch/link_check.h"
 #include "peertrain/worker.h"
 
 namespace peertrain::server {
@@ -58,7 +59,8 @@ class SelfCheck {
       : placement_(std::move(placement)),
         device_(std::move(device)),
         weights_(model_.Add({"regression", "W"}, {kInputs}, Constant(0))),
-        ballast_(model_.Add({"ballast", "W"}, {kBallastRows, kBallastCols}, Constant(0))) {}
+        ballast_(model_.Add({"ballast", "W"}, {kBallastRows, kBallastCols}, Constant(0))),
+        links_(placement_, model_) {}
 
   absl::Status Run() {
     const Clock::time_point start = Clock::now();
@@ -71,6 +73,7 @@ class SelfCheck {
     Say(absl::StrFormat("%d %s connected in %.0f ms", workers, workers == 1 ? "worker" : "workers",
                         1e3 * SecondsSince(start)));
     return worker.Run({.compute = [&](Batch& batch) { return Compute(batch); },
+                       .name_rows = [](int64_t) { return RowNames(); },
                        .pause = [&](Pause& pause) { return Check(worker, pause); }});
   }
 
@@ -107,6 +110,8 @@ class SelfCheck {
                         kUpdates));
     Say("all workers hold the same parameters");
     SayTimes(update_seconds);
+    ASSIGN_OR_RETURN(const std::vector<std::string> lines, links_.Run(worker, pause));
+    for (const std::string& line : lines) Say(line);
     return absl::OkStatus();
   }
 
@@ -162,6 +167,7 @@ class SelfCheck {
   Model model_;
   const Param weights_;
   const Param ballast_;
+  const LinkCheck links_;
   Clock::time_point warm_;
 };
 

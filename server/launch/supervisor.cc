@@ -39,7 +39,11 @@ class Supervisor {
         keeper_(keeper),
         job_(job),
         crew_(plan.workers, plan.job.min_workers, plan.max_restarts),
-        loop_(keeper, signals, [this](const WorkerEnd& end) { TakeWorkerEnd(end); }) {}
+        loop_(keeper, signals, [this](const WorkerEnd& end) { TakeWorkerEnd(end); }) {
+    for (int rank = 0; rank < plan.workers; ++rank) {
+      if (!plan.starts(rank)) crew_.Exclude(rank);
+    }
+  }
 
   int Run() {
     loop_.RunUntil([&] { return !Watch(); });
@@ -53,6 +57,7 @@ class Supervisor {
                         .exits = Evidence(standing),
                         .untold = crew_.untold(),
                         .start_error = start_error_,
+                        .start_host = start_host_,
                         .keeper_killed = keeper_killed(),
                         .signal = loop_.signal(),
                         .wound_down = wound_down};
@@ -79,13 +84,14 @@ class Supervisor {
 
   // A job that was only joined is its own launcher's to judge.
   std::vector<Exit> Evidence(const Standing& standing) const {
-    return joined() ? std::vector<Exit>() : crew_.Evidence(standing);
+    return plan_.adds_workers() ? std::vector<Exit>() : crew_.Evidence(standing);
   }
 
   // Whether to go on watching.
   bool Watch() {
     const Standing standing = job_.standing();
     for (const std::string& note : crew_.TakeNotes(standing)) Say(note);
+    for (const std::string& warning : job_.TakeWarnings()) Say("warning: " + warning);
     if (interrupted() || start_error_ != 0 || keeper_killed()) return false;
     if (standing.failure || standing.state == JobState::kStopped) return false;
     if (AnyFailed(Evidence(standing))) return false;
@@ -175,17 +181,29 @@ class Supervisor {
     return 1;
   }
 
+  // The workers that the job may wait for when it is short of some. The checkpoints are on the
+  // first host, so without that it need not wait at all.
+  int CountOnHand() const {
+    bool at_home = plan_.hosts.empty();
+    for (int rank = 0; !at_home && plan_.hosts.front().runs(rank); ++rank)
+      at_home = crew_.runs(rank);
+    return at_home ? crew_.alive() + plan_.workers - plan_.own_workers : 0;
+  }
+
   void TakeWorkerEnd(const WorkerEnd& end) {
     if (end.start_error != 0 && !crew_.was_replaced(end.rank)) {
       start_error_ = end.start_error;
+      start_host_ = plan_.HostOfRank(end.rank);
       return;
     }
     const Exit exit{.rank = end.rank,
                     .wait_status = end.start_error != 0 ? W_EXITCODE(2, 0) : end.wait_status,
-                    .start_error = end.start_error};
+                    .start_error = end.start_error,
+                    .host = plan_.HostOfRank(end.rank),
+                    .host_loss = end.host_loss};
     loop_.relay().Drain(end.rank);
     const Crew::Sequel sequel = crew_.Ended(exit, ending_ ? job_.standing() : job_.CaughtUp());
-    job_.ProcessEnded(end.rank, crew_.alive());
+    job_.ProcessEnded(end.rank, CountOnHand());
     if (sequel == Crew::Sequel::kReplace) {
       loop_.relay().StartAnew(end.rank);
       keeper_.Replace(end.rank);
@@ -201,6 +219,7 @@ class Supervisor {
   Crew crew_;
   EventLoop loop_;
   int start_error_ = 0;
+  std::string start_host_;
   // From now on, workers end because we have asked them to.
   bool ending_ = false;
 };

@@ -80,17 +80,22 @@ bool AnyFailed(const std::vector<Exit>& exits) {
   return std::ranges::any_of(exits, [](const Exit& exit) { return exit.wait_status != 0; });
 }
 
+std::string NameWorker(const Exit& exit) {
+  return absl::StrCat("rank ", exit.rank, exit.host.empty() ? "" : " on ", exit.host);
+}
+
 std::string DescribeExit(const Exit& exit) {
+  if (!exit.host_loss.empty()) return absl::StrCat(NameWorker(exit), " is lost: ", exit.host_loss);
   if (exit.start_error != 0) {
-    return absl::StrCat("rank ", exit.rank,
+    return absl::StrCat(NameWorker(exit),
                         " cannot be started again: ", std::strerror(exit.start_error));
   }
   if (WIFSIGNALED(exit.wait_status)) {
-    return absl::StrCat("rank ", exit.rank, " was killed by ",
+    return absl::StrCat(NameWorker(exit), " was killed by ",
                         DescribeSignal(WTERMSIG(exit.wait_status)));
   }
   const int status = WEXITSTATUS(exit.wait_status);
-  std::string text = absl::StrCat("rank ", exit.rank, " exited with status ", status);
+  std::string text = absl::StrCat(NameWorker(exit), " exited with status ", status);
   if (!SignalName(status - 128).empty()) {
     absl::StrAppend(&text, ", which is how a shell reports ", DescribeSignal(status - 128));
   }

@@ -19,10 +19,16 @@ struct Exit {
   bool in_mid_run = false;
   // The errno of a replacement that could not be started. It counts as status 2.
   int start_error = 0;
+  // Empty in a job on one host.
+  std::string host;
+  // As in WorkerEnd.
+  std::string host_loss;
 };
 
 bool HasStatus(const Exit& exit, int status);
 bool AnyFailed(const std::vector<Exit>& exits);
+// "rank 1", or "rank 1 on b"
+std::string NameWorker(const Exit& exit);
 // "rank 1 was killed by ..."
 std::string DescribeExit(const Exit& exit);
 

@@ -19,31 +19,47 @@ std::string ColumnsAfterPrefix(int workers) {
   return columns > 0 ? absl::StrCat(std::max(1, columns - prefix)) : "";
 }
 
+std::string InSeconds(std::chrono::duration<double> time) {
+  return absl::StrFormat("%.8g", time.count());
+}
+
 }  // namespace
 
 WorkerSetup SetUpWorkers(const Plan& plan, const std::string& coordinator,
                          const std::string& credentials_file) {
-  const std::chrono::duration<double> heartbeat = plan.job.heartbeat.value_or(kDefaultHeartbeat);
+  const PortRange& ports = plan.job.ports;
   WorkerSetup setup{.command = plan.command};
   setup.variables = {
       {"PEERTRAIN_COORDINATOR", coordinator},
       {"PEERTRAIN_CREDENTIALS", credentials_file},
       {"PEERTRAIN_INSECURE", plan.job.insecure ? "1" : ""},
-      {"PEERTRAIN_HEARTBEAT", absl::StrFormat("%.8g", heartbeat.count())},
-      {"PEERTRAIN_ARRIVAL", plan.join.empty() ? "" : "extra"},
+      {"PEERTRAIN_HEARTBEAT", InSeconds(plan.job.heartbeat.value_or(kDefaultHeartbeat))},
+      {"PEERTRAIN_JOIN_TIMEOUT", plan.join_timeout ? InSeconds(*plan.join_timeout) : ""},
+      {"PEERTRAIN_INTERFACE", plan.job.interface},
+      {"PEERTRAIN_PORT_RANGE", ports.first == 0 ? "" : absl::StrCat(ports.first, "-", ports.last)},
+      // These three are the coordinator's business, and it runs already.
+      {"PEERTRAIN_SERVE", ""},
+      {"PEERTRAIN_TRACE", ""},
+      {"PEERTRAIN_STALL_WARNING", ""},
+      {"PEERTRAIN_ARRIVAL", plan.adds_workers() ? "extra" : ""},
       {"PEERTRAIN_WORKERS", absl::StrCat(plan.workers)},
       {"PEERTRAIN_THREADS", absl::StrCat(plan.threads)},
       {"PEERTRAIN_THREADS_BY_DEFAULT", plan.threads_by_default ? "1" : ""},
       {"PEERTRAIN_GPUS", plan.gpus},
-      // All of these workers are on this host, which is what these two mean when unset.
+      // Unset, these two mean that all workers are on one host. If not, the keeper sets them.
       {"PEERTRAIN_LOCAL_RANK", ""},
       {"PEERTRAIN_LOCAL_WORKERS", ""},
       {"PEERTRAIN_TERMINAL_COLUMNS", ColumnsAfterPrefix(plan.workers)},
   };
-  if (std::getenv("OMP_NUM_THREADS") == nullptr) {
+  if (std::getenv("OMP_NUM_THREADS") == nullptr && !plan.variables.contains("OMP_NUM_THREADS")) {
     setup.variables["OMP_NUM_THREADS"] = absl::StrCat(plan.threads);
   }
   return setup;
+}
+
+bool LauncherSets(const std::string& name) {
+  return name == "PEERTRAIN_RANK" ||
+         (name != "OMP_NUM_THREADS" && SetUpWorkers({}, "", "").variables.contains(name));
 }
 
 }  // namespace peertrain::server

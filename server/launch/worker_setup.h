@@ -11,4 +11,7 @@ namespace peertrain::server {
 WorkerSetup SetUpWorkers(const Plan& plan, const std::string& coordinator,
                          const std::string& credentials_file);
 
+// Whether the launcher decides this variable, whatever it was before.
+bool LauncherSets(const std::string& name);
+
 }  // namespace peertrain::server

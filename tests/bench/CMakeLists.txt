@@ -4,7 +4,7 @@ add_executable(step_bench step_main.cc)
 target_include_directories(step_bench PRIVATE ..)
 target_link_libraries(step_bench PRIVATE trainer_components trainer_nn_cpu absl::strings)
 
-foreach(name exchange paced recovery sparse)
+foreach(name exchange paced recovery scaling sparse)
   add_executable(${name}_bench ${name}_main.cc)
   target_link_libraries(${name}_bench PRIVATE peertrain peertrain_base absl::strings absl::str_format)
 endforeach()

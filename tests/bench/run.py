@@ -15,6 +15,7 @@ from recovery import (
     measure_protection,
     measure_tls,
 )
+from scaling import measure_scaling
 from sparse import measure_sparse
 from trainers import HERE, Job
 
@@ -34,6 +35,7 @@ def main() -> None:
         "memory": measure_memory,
         "sparse": lambda: measure_sparse(arguments.repeats),
         "large-tensor": measure_large_tensor,
+        "scaling": measure_scaling,
         "kills": lambda: measure_kills(reference),
         "protection": lambda: measure_protection(reference, arguments.repeats),
         "snapshots-1gb": measure_large_snapshots,

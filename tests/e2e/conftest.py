@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from fault_support import Steady
 from launch_support import Launcher
+from network_support import Network
+from ssh_support import SshCluster
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -58,6 +60,16 @@ def launcher(bin_dir: Path) -> Iterator[Launcher]:
     """Runs peertrain-launch, and checks that each finished run has left no process behind."""
     with Launcher(bin_dir / "peertrain-launch") as launcher:
         yield launcher
+
+
+@pytest.fixture
+def cluster(launcher: Launcher, tmp_path: Path) -> Iterator[SshCluster]:
+    """Three hosts, whose sshd is yet to be started."""
+    with (
+        Network(hosts=3) as network,
+        SshCluster(network, tmp_path / "cluster", launcher) as cluster,
+    ):
+        yield cluster
 
 
 @pytest.fixture(scope="session")

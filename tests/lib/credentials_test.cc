@@ -108,7 +108,7 @@ TEST_CASE("Access on loopback stays on loopback, without TLS") {
   CHECK(access.heartbeat.count() == 300);
   CHECK(IsLoopback("127.3.2.1:0"));
   CHECK_FALSE(IsLoopback("192.0.2.1:9"));
-  CheckBadInput(AccessFor({.coordinator = "[::1]:9"}), "IPv4");
+  CHECK(Unwrap(AccessFor({.coordinator = "[::1]:9", .credentials = saved.path})).host == "::1");
 }
 
 TEST_CASE("A job's name depends on its secret and its coordinator") {

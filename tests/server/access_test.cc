@@ -173,10 +173,10 @@ TEST_CASE(
 }
 
 TEST_CASE("A coordinator listens on one address of this host") {
-  CHECK(Unwrap(CheckListenAddress("127.0.0.2:0")).host == "127.0.0.2");
-  test::CheckBadInput(CheckListenAddress("0.0.0.0:0"), "that they can dial");
-  test::CheckBadInput(CheckListenAddress("224.0.0.1:0"), "that they can dial");
-  test::CheckBadInput(CheckListenAddress("localhost:0"), "IPv4");
+  CHECK(Unwrap(CheckListenAddress("127.0.0.2:0")).ip == "127.0.0.2");
+  CHECK(Unwrap(CheckListenAddress("localhost:0")).ip == "127.0.0.1");
+  test::CheckBadInput(CheckListenAddress("224.0.0.1:0"), "not an address of this host");
+  test::CheckBadInput(CheckListenAddress("127.0.0.1:port"), "host:port");
 }
 
 }  // namespace

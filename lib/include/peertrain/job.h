@@ -136,6 +136,8 @@ struct WorkerStats {
   int64_t batches = 0;
   // What it has sent to peers of gradients and values, without headers.
   int64_t payload_bytes_sent = 0;
+  // The protocol's messages to peers, of which a frame may hold many. Neither counts snapshots.
+  int64_t messages_sent = 0;
   // As an owner, from all workers: batches dropped as too stale, and messages that came twice.
   int64_t gradients_dropped = 0;
   int64_t gradients_duplicate = 0;
