@@ -56,6 +56,7 @@ class SshCluster:
         (home / ".bashrc").write_text("echo Welcome; printf 'no newline'; echo tip >&2\n")
         users = f"root:*:0:0::{home}:/bin/bash\nsshd:*:100:100::/run/sshd:/bin/false\n"
         (home / "passwd").write_text(users)
+        (home / "shadow").write_text("root:*:::::::\n")
         names = [f"{self.network.address(h)} host{h}" for h in self.network.hosts if h != host]
         names = ["127.0.0.1 localhost", f"127.0.1.1 host{host}", *names]
         (home / "hosts").write_text("\n".join(names) + "\n")
@@ -74,7 +75,7 @@ class SshCluster:
             f"hostname host{host}",
             f"mount --bind {home}/passwd /etc/passwd",
             f"mount --bind {home}/hosts /etc/hosts",
-            "mount --bind /dev/null /etc/shadow",
+            f"mount --bind {home}/shadow /etc/shadow",
             *steps,
             'exec "$@"',
         ]

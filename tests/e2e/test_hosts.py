@@ -51,8 +51,8 @@ def test_the_trainer_gives_one_result_though_a_host_is_killed(
     cluster.network.disconnect(2)
     cluster.kill(2)
     assert struck.await_recovery(2, since) > 0
+    run.wait_for("^rank 2 on beta is lost: its host has been silent for 5 s; the job goes on")
     assert struck.finish() == expected
-    assert run.find("^rank 2 on beta is lost: its host has been silent for 5 s")
     cluster.await_quiet()
 
 

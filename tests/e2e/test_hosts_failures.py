@@ -77,9 +77,8 @@ def test_a_blocked_pair(cluster, scripted_worker, packets):
         cluster.network.cut(2, 3)
     else:
         ip("-n", cluster.network.name(3), "route", "add", "prohibit", "192.0.2.2")
-    said = assert_fails(cluster, 1, "192.0.2.2:", *HOSTS, "--heartbeat", 1, "--", scripted_worker)
-    assert "rank 2 on host3" in said
-    assert "rank 1 on host2" in said
+    text = "rank 2 on host3 (192.0.2.3) and rank 1 on host2 (192.0.2.2) cannot connect"
+    assert_fails(cluster, 1, text, *HOSTS, "--heartbeat", 1, "--", scripted_worker)
 
 
 def test_a_worker_that_never_arrives(cluster, scripted_worker):

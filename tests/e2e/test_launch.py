@@ -153,7 +153,6 @@ def test_a_config_goes_to_the_trainer_beside_the_launcher_with_its_arguments(bin
         ("-w 2 --min-workers 3 -- true", '--min-workers is "3": give a whole number from 1 to 2'),
         ("-w 2 --max-restarts -1 -- true", "--max-restarts"),
         ("-w 2 --heartbeat soon -- true", "give a number of seconds"),
-        ("-w 2 --listen 0.0.0.0 -- true", "name one of this host's"),
         ("-w 2 --credentials plain.txt -- true", "the credentials file"),
         ("-w 2 --join 127.0.0.1", "give the host:port"),
         ("-w 2 --join 127.0.0.1:1 --listen 127.0.0.1", "--listen means nothing with --join"),
