@@ -66,8 +66,9 @@ absl::StatusOr<Membership> Actor::Apply() {
   const std::chrono::milliseconds join_timeout =
       placement_.join_timeout.value_or(options_.join_timeout);
   ASSIGN_OR_RETURN(
-      const Access access,
+      Access access,
       coordinator_->Reach(application_.past ? options_.recovery.reconnect_timeout : join_timeout));
+  access.connections = std::max(placement_.workers, layout_.workers) - 1;
   job_name_ =
       alone ? absl::StrCat(application_.member.process) : JobName(access, placement_.coordinator);
   if (founding && placement_.rank == 0) RETURN_IF_ERROR(checkpointer_.Claim(job_name_));
@@ -126,10 +127,17 @@ absl::Status Actor::AwaitPeers(const Membership& membership) {
   };
   // The coordinator gives up a frozen peer sooner than this.
   const std::chrono::milliseconds patience = 2 * placement_.heartbeat + 10ms * layout_.workers;
+  // At the job's start, a failed call is the network's fault, unless the epoch ends meanwhile.
+  constexpr auto kAfterFailedCall = 1s;
+  const bool founding = !joined_ && placement_.arrival == Arrival::kFounder;
+  std::optional<AwakeTimer> since_failure;
   for (AwakeTimer timer; !exchange_.Wait(all_connected, 100ms, /*spin_first=*/false);) {
     RETURN_IF_ERROR(TendPeers());
-    if (!timer.HasRun(patience)) continue;
-    for (const int rank : exchange_.unconnected()) {
+    const std::vector<int> failed = exchange_.failed_calls();
+    if (founding && !failed.empty() && !since_failure) since_failure.emplace();
+    const bool is_known = since_failure && since_failure->HasRun(kAfterFailedCall);
+    if (!is_known && !timer.HasRun(patience)) continue;
+    for (const int rank : is_known ? std::vector{failed.front()} : exchange_.unconnected()) {
       unreachable_.push_back(membership.members[rank].process);
       coordinator_->EndEpoch(absl::StrCat("rank ", layout_.rank, " cannot reach rank ", rank,
                                           " at ", membership.members[rank].address));

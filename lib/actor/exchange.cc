@@ -17,6 +17,7 @@ void Exchange::Start(std::unique_ptr<Transport> transport, const Membership& mem
   disconnecting_ = false;
   connected_.assign(membership.members.size(), false);
   connected_[rank] = true;
+  failed_calls_.clear();
   if (!device.is_host() && membership.members.size() > 1) {
     courier_ = std::make_unique<Courier>(*transport_, [this] { ReportDeviceFailure(); });
   }
@@ -198,7 +199,8 @@ void Exchange::Wake() {
 void Exchange::Lose(int rank, const absl::Status& cause) {
   const std::lock_guard lock(mutex_);
   // One that never connected is reported as out of reach, when its time is up.
-  if (lost_peer_ || !connected_[rank]) return;
+  if (!connected_[rank]) return failed_calls_.push_back(rank);
+  if (lost_peer_) return;
   lost_peer_ = absl::StrCat("the connection with rank ", rank, " broke: ", cause.message());
   wait_over_ = true;
   changed_.notify_all();
@@ -214,6 +216,11 @@ absl::Status Exchange::failure() const {
 std::optional<std::string> Exchange::lost_peer() const {
   const std::lock_guard lock(mutex_);
   return lost_peer_;
+}
+
+std::vector<int> Exchange::failed_calls() const {
+  const std::lock_guard lock(mutex_);
+  return failed_calls_;
 }
 
 std::vector<int> Exchange::unconnected() const {

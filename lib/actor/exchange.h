@@ -75,6 +75,8 @@ class Exchange {
   // What ends the epoch: a peer that was connected is gone, or has broken the protocol.
   std::optional<std::string> lost_peer() const;
   std::vector<int> unconnected() const;
+  // Those of them that will not connect any more, in the order in which that became known.
+  std::vector<int> failed_calls() const;
 
   int64_t payload_bytes_sent() const { return payload_bytes_sent_; }
   int64_t messages_sent() const { return messages_sent_; }
@@ -116,6 +118,7 @@ class Exchange {
   // Of the wait in progress, if any.
   Condition awaited_ = nullptr;
   std::vector<bool> connected_;
+  std::vector<int> failed_calls_;
   std::optional<std::string> lost_peer_;
   bool disconnecting_ = true;
 };

@@ -54,6 +54,7 @@ void Job::CompleteRound() {
     gathered.values.push_back(*std::exchange(roster_.at(call).contribution, std::nullopt));
   }
   under_way_ = true;
+  has_connected_ |= gathered.round >= 2;
   Tell(members, std::move(gathered));
 }
 

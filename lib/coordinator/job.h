@@ -213,6 +213,9 @@ class Job {
   std::optional<Manifest> manifest_;
   // Whether any epoch has completed a round.
   bool under_way_ = false;
+  // Whether any has completed its second, before which all of its pairs have connected.
+  bool has_connected_ = false;
+  bool has_met_cut_ = false;
 
   uint32_t epoch_ = 0;
   std::set<int> last_members_;

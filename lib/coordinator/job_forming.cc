@@ -134,7 +134,7 @@ void Job::Adopt(const Application& application) {
   heritage_ = application.heritage;
   program_ = application.program;
   has_checkpoints_ = !application.checkpoint_folder.empty();
-  told_ = under_way_ = forming_ = true;
+  told_ = under_way_ = has_connected_ = forming_ = true;
   cause_ = "the coordinator was restarted";
   returning_ = 1;
   returning_until_ = now_ + 2 * rules_.description.heartbeat;
@@ -250,8 +250,9 @@ void Job::Form() {
     }
   }
   while (const std::optional<Cut> cut = FindCut(roster_, home_)) {
-    // It is a fault of the network's setup, which the user had better hear of now.
-    if (epoch_ == 1) {
+    if (!has_connected_) {
+      // Once may be a crowded start. Twice is the network's setup, which the user must hear of.
+      if (!std::exchange(has_met_cut_, true)) break;
       return Fail(Failure::Kind::kHopeless, -1, absl::AbortedError(DescribeCut(roster_, *cut)));
     }
     const std::string other = roster_.at(cut->other).Name();

@@ -24,6 +24,8 @@ struct Access {
   PortRange ports;
   // How this host reaches the coordinator's, and so a peer that listens there on kEveryAddress.
   std::string coordinator_ip = "127.0.0.1";
+  // How many such connections each worker has. The more, the more seldom each is pinged.
+  int connections = 1;
 };
 
 // A new secret, key and certificate.

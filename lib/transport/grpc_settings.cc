@@ -28,6 +28,15 @@ int HeartbeatMs(const Access& access) {
                                               std::numeric_limits<int>::max() - 1));
 }
 
+// Pings between all pairs would soon cost more than the training. A silent worker is found by the
+// coordinator, and a cut pair by the data that it fails to deliver.
+int PingIntervalMs(const Access& access) {
+  constexpr int kPingedInFull = 3;
+  const int64_t interval = int64_t{HeartbeatMs(access)} / kPingsPerHeartbeat *
+                           std::max(access.connections, kPingedInFull) / kPingedInFull;
+  return static_cast<int>(std::min<int64_t>(interval, std::numeric_limits<int>::max() - 1));
+}
+
 int HandshakeMs(const Access& access) { return std::max(HeartbeatMs(access), kLeastHandshakeMs); }
 
 void PrepareProcess() {
@@ -50,7 +59,7 @@ void SetSharedArguments(const Access& access, Set set) {
   set(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
   set(GRPC_ARG_ENABLE_CHANNELZ, 0);
 
-  set(GRPC_ARG_KEEPALIVE_TIME_MS, HeartbeatMs(access) / kPingsPerHeartbeat);
+  set(GRPC_ARG_KEEPALIVE_TIME_MS, PingIntervalMs(access));
   // gRPC also gives this to the kernel, which covers a ping that is stuck behind unsent data.
   set(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, HeartbeatMs(access));
   // Newer gRPC has this second limit, of a minute unless it is set.

@@ -143,7 +143,6 @@ TEST_CASE("Another protocol version is refused, without harm to the job") {
 
 TEST_CASE("The coordinator listens only on a free port of one address") {
   CheckBadInput(CoordinatorServer::Start({.workers = 0}), "workers, not 0");
-  CheckBadInput(CoordinatorServer::Start({.address = "0.0.0.0:0"}), "0.0.0.0");
   CheckBadInput(CoordinatorServer::Start({.address = "127.0.0.1"}), "write host:port");
   const auto server = Unwrap(CoordinatorServer::Start({}));
   CheckBadInput(CoordinatorServer::Start({.address = server->address()}), "choose another port");

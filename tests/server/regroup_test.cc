@@ -189,11 +189,26 @@ TEST_CASE("Below its floor a job waits for workers, but not for ever") {
 
 TEST_CASE("Of a pair that cannot reach each other, one is evicted") {
   Running table(3);
+  for (const int round : {1, 2}) {
+    for (const int rank : {0, 1, 2}) table.Contribute(rank, round);
+  }
   table.job.Join(0, table.Returning(0, {1}));
   table.job.Join(1, table.Returning(1, {0}));
   table.job.Join(2, table.Returning(2));
   table.CheckDismissed({1}, StatusCode::kUnavailable, "cannot reach rank 0");
   CHECK(table.job.last_members() == std::set<int>{0, 2});
+}
+
+TEST_CASE("A pair that has never connected is tried once more, and then fails the job") {
+  Running table(2);
+  const auto report = [&] {
+    table.job.Join(0, table.Returning(0));
+    table.job.Join(1, table.Returning(1, {0}));
+  };
+  report();
+  CHECK(table.Told<Membership>(/*others=*/true).size() == 2);
+  report();
+  table.CheckDismissed({0, 1}, StatusCode::kAborted, "cannot connect to each other");
 }
 
 TEST_CASE("A batch in which two workers have died is named") {
