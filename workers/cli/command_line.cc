@@ -23,13 +23,22 @@ struct LauncherFlag {
   const char* name;
   const char* kind;
   const char* help;
+  // What takes its place where a scheduler starts the workers, or null.
+  const char* variable = nullptr;
 };
 
 // The launcher checks their values.
 constexpr LauncherFlag kLauncherFlags[] = {
     {"--max-restarts", "R", "With --workers: how many lost workers are replaced"},
     {"--min-workers", "M", "With --workers: the fewest that the job goes on with"},
-    {"--heartbeat", "SECONDS", "With --workers: the silence after which one is given up"}};
+    {"--heartbeat", "SECONDS", "With --workers: the silence after which one is given up",
+     "PEERTRAIN_HEARTBEAT"},
+    {"--join-timeout", "SECONDS", "With --workers: the longest wait for all to arrive",
+     "PEERTRAIN_JOIN_TIMEOUT"},
+    {"--stall-warning", "SECONDS", "With --workers: the wait after which a late one is named",
+     "PEERTRAIN_STALL_WARNING"},
+    {"--trace", "FILE", "With --workers: write their timelines, for Perfetto", "PEERTRAIN_TRACE"},
+    {"--metrics", "[HOST:]PORT", "With --workers: serve Prometheus metrics"}};
 
 constexpr char kTrainFooter[] = R"(Any config value can be changed with --section.key VALUE.
 
@@ -96,6 +105,11 @@ void AddModeFlags(CLI::App& train, ModeOptions& exchange, TrainFlags& flags) {
       ->check(Count(kMaxLocalSteps));
   train.add_option("--wire", flags.wire, "How floats travel: fp32 (default), bf16 or int8")
       ->type_name("W");
+  train
+      .add_option("--owners", exchange.owners,
+                  "How many workers hold parameters (default: all); the model is the same")
+      ->type_name("M")
+      ->check(Count(kMaxWorkers));
 }
 
 void AddRecoveryFlags(CLI::App& train, RecoveryOptions& recovery) {
@@ -124,9 +138,6 @@ void AddRecoveryFlags(CLI::App& train, RecoveryOptions& recovery) {
           "--no-snapshots", [&recovery] { recovery.snapshots = false; },
           "After a loss, go back as far as the last checkpoint")
       ->excludes("--snapshot-every");
-  for (const LauncherFlag& flag : kLauncherFlags) {
-    train.add_option(flag.name)->description(flag.help)->type_name(flag.kind)->check(NotEmpty());
-  }
 }
 
 CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
@@ -174,6 +185,9 @@ CLI::App* AddTrain(CLI::App& app, TrainCommand& command, TrainFlags& flags) {
       "--no-graphs", [&options] { options.compute.graphs = false; },
       "Do not replay batches as CUDA graphs; the model is the same");
   AddRecoveryFlags(*train, options.recovery);
+  for (const LauncherFlag& flag : kLauncherFlags) {
+    train->add_option(flag.name)->description(flag.help)->type_name(flag.kind)->check(NotEmpty());
+  }
   return train;
 }
 
@@ -284,6 +298,16 @@ absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments) {
   if (!train->parsed()) return PredictCommand{inference};
   RETURN_IF_ERROR(ApplyFlags(*train, flags, training));
   return training;
+}
+
+absl::Status RefuseLauncherFlag(const std::string& name, bool has_coordinator) {
+  if (!has_coordinator) {
+    return BadInput(name, " is for the launcher: add --workers N, which starts one");
+  }
+  const char* variable = std::ranges::find(kLauncherFlags, name, &LauncherFlag::name)->variable;
+  return BadInput(name, " is for the launcher: give it to peertrain-launch, before the config or ",
+                  "command. Under srun, mpirun or torchrun, which need no launcher, ",
+                  variable ? absl::StrCat("set ", variable, " instead") : "leave it out");
 }
 
 std::vector<std::string> WithoutLauncherFlags(const std::vector<std::string>& arguments) {

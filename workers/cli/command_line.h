@@ -45,6 +45,9 @@ using Command =
 // `arguments` are without the program's name.
 absl::StatusOr<Command> ParseCommandLine(std::vector<std::string> arguments);
 
+// Says where one of the launcher_flags belongs, when this process starts no launcher.
+absl::Status RefuseLauncherFlag(const std::string& name, bool has_coordinator);
+
 // The arguments of a TrainCommand without its launcher_flags: what the launcher's workers get.
 std::vector<std::string> WithoutLauncherFlags(const std::vector<std::string>& arguments);
 

@@ -53,16 +53,12 @@ absl::Status RunTrain(TrainCommand command, const std::vector<std::string>& argu
   if (!launched && (command.workers > 1 || (command.workers == 1 && for_launcher))) {
     return ExecLauncher(command, arguments);
   }
-  if (for_launcher) {
-    return BadInput(command.launcher_flags[0], " is for the launcher: ",
-                    launched ? "give it to peertrain-launch, before the config or command"
-                             : "add --workers N, which starts one");
-  }
+  if (for_launcher) return RefuseLauncherFlag(command.launcher_flags[0], launched);
   // A late worker's launcher counts only the workers that it adds.
   if (placement.arrival == Arrival::kFounder && command.workers > 0 &&
       command.workers != placement.workers) {
-    return BadInput("--workers ", command.workers, " contradicts the launcher's --workers ",
-                    placement.workers, ": give only the launcher's");
+    return BadInput("--workers ", command.workers, " contradicts the ", placement.workers,
+                    " that the launcher or scheduler has started: give the number only there");
   }
   if (command.threads > 0) {
     placement.threads = command.threads;

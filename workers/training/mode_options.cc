@@ -1,5 +1,7 @@
 #include "training/mode_options.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "training/console.h"
@@ -45,8 +47,16 @@ std::optional<int> ModeOptions::LocalStepsInUse() const {
   return local_steps.value_or(kDefaultLocalSteps);
 }
 
+int ModeOptions::OwnersAmong(int workers) const {
+  return std::min(owners.value_or(workers), workers);
+}
+
 bool ModeOptions::StepsOnFreshMean() const {
   return mode != Mode::kLocal && StalenessInUse().value_or(0) == 0;
+}
+
+bool ModeOptions::InLockstep() const {
+  return mode != Mode::kAsync && StalenessInUse().value_or(0) == 0;
 }
 
 std::string ModeOptions::Describe() const {

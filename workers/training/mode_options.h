@@ -22,6 +22,7 @@ struct ModeOptions {
   std::optional<int> staleness;
   std::optional<int> local_steps;
   Wire wire = Wire::kFp32;
+  std::optional<int> owners;
   bool no_scale_lr = false;
 
   // Refuses a flag that the mode has no use for.
@@ -30,9 +31,13 @@ struct ModeOptions {
   // With the defaults; unset in a mode that has none.
   std::optional<int> StalenessInUse() const;
   std::optional<int> LocalStepsInUse() const;
+  int OwnersAmong(int workers) const;
 
   // Whether each optimizer step takes the mean of K gradients of the very values that it steps.
   bool StepsOnFreshMean() const;
+
+  // Whether each update waits for its K batches, and the next batches for that update.
+  bool InLockstep() const;
 
   // Such as "stale, on values up to 2 updates old; bf16 on the wire".
   std::string Describe() const;

@@ -50,9 +50,11 @@ void PrintUpdates(const Worker& worker, const ModeOptions& exchange, const Batch
                           rate_scale);
   }
   PrintLine(line);
-  const bool in_lockstep =
-      exchange.mode != Mode::kAsync && exchange.StalenessInUse().value_or(0) == 0;
-  if (in_lockstep && quorum % workers != 0) {
+  if (exchange.owners > workers) {
+    PrintWarning(absl::StrCat("--owners ", *exchange.owners, " has no effect on a job of ",
+                              FormatCount(workers, "worker", "workers")));
+  }
+  if (exchange.InLockstep() && quorum % workers != 0) {
     PrintWarning(absl::StrFormat(
         "--batches-per-update %d leaves %d of %d workers idle in an update's last round: a "
         "multiple of %d keeps all busy",

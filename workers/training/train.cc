@@ -21,8 +21,6 @@ namespace peertrain::trainer {
 namespace {
 
 constexpr double kMaxRateScale = 4;
-// Workers read their corpora before they join, and some may be much slower at it.
-constexpr std::chrono::minutes kJoinTimeout(10);
 
 // The mean of K gradients is √K times less noisy, so Adam can take steps that much longer. Stale
 // gradients score worse with longer steps, and a local step sees only one batch.
@@ -78,7 +76,12 @@ int64_t LibraryBytes(const Model& model, const ModeOptions& exchange, int worker
   } else {
     shards += 2;  // Adam's state.
   }
-  return sizeof(float) * (models * values + gradients * gradient + shards * values / workers);
+  return sizeof(float) * (models * values + gradients * gradient + shards * values / exchange.OwnersAmong(workers));
+}
+
+// Workers read their corpora before they join, and a peer may take twice as long as this one did.
+std::chrono::seconds JoinTimeout(double seconds_to_load) {
+  return std::chrono::seconds(60 + std::lround(seconds_to_load));
 }
 
 // Only what cannot work is refused: a worker holds at least the values and their gradient.
@@ -105,8 +108,8 @@ absl::Status Train(TrainOptions options) {
     RETURN_IF_ERROR(CheckOutput(options.output, options.recovery.start));
   }
   Recovery recovery = options.recovery.ToRecovery(options.output);
-  ASSIGN_OR_RETURN(const std::optional<Heritage> heritage,
-                   Inherit(placement, recovery, kJoinTimeout));
+  ASSIGN_OR_RETURN(const std::optional<Heritage> heritage, Inherit(placement, recovery));
+  const double began_loading_at = ProcessSeconds();
   if (heritage) RETURN_IF_ERROR(TakeOn(*heritage, options));
   ASSIGN_OR_RETURN(const WorkerDevice device, WorkerDevice::Bind(placement, Runs::kOnGpuOrCpu));
   ASSIGN_OR_RETURN(LayersDevice layers,
@@ -157,11 +160,13 @@ absl::Status Train(TrainOptions options) {
                        .wire = exchange.wire,
                        .seed = training.seed,
                        .pause_every = training.eval_frequency,
-                       .join_timeout = kJoinTimeout,
+                       .owners = exchange.owners.value_or(0),
+                       .join_timeout = JoinTimeout(ProcessSeconds() - began_loading_at),
                        .placement = placement,
                        .device = device,
                        .warn = warn,
-                       .recovery = recovery};
+                       .recovery = recovery,
+                       .items_name = "words"};
   ASSIGN_OR_RETURN(Worker worker,
                    Worker::Join(model, MakeOptimizer(training.optimizer, scaled, rate_scale), job));
   const TrainingParts parts{.options = options,

@@ -172,7 +172,7 @@ class TrainingLoop : private TrainingParts {
                                 batch.index(), batch.version(), laid_out->docs, laid_out->words,
                                 loss));
     }
-    return BatchResult{.loss = loss};
+    return BatchResult{.loss = loss, .items = laid_out->words};
   }
 
   absl::StatusOr<std::vector<MatchCounts>> ScoreDev(Pause& pause) {
