@@ -1,14 +1,23 @@
 #include "actor/time_book.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "transport/awake_timer.h"
 
 namespace peertrain {
 
-double TimeBook::OpenSeconds(Clock::time_point now) const {
-  return std::max(0.0, Seconds(now - entered_at_ - stepped_));
+TimeSplit TimeBook::SplitAt(Clock::time_point now) const {
+  TimeSplit split = split_;
+  if (!phase_) return split;
+  const Phase open = step_began_at_ ? Phase::kOptimizer : *phase_;
+  split.*kPhases[static_cast<int>(open)].seconds += Seconds(now - counted_until_);
+  return split;
+}
+
+TimeBook::Clock::time_point TimeBook::CountUntilNow() {
+  const Clock::time_point now = Clock::now();
+  split_ = SplitAt(now);
+  return counted_until_ = now;
 }
 
 void TimeBook::AddSpan(Phase phase, int64_t batch, Clock::time_point begin, Clock::time_point end) {
@@ -22,25 +31,18 @@ void TimeBook::AddSpan(Phase phase, int64_t batch, Clock::time_point begin, Cloc
 void TimeBook::Switch(std::optional<Phase> phase, int64_t batch) {
   const std::lock_guard lock(mutex_);
   if (phase == phase_) return;
-  const Clock::time_point now = Clock::now();
-  if (phase_) {
-    split_.*kPhases[static_cast<int>(*phase_)].seconds += OpenSeconds(now);
-    AddSpan(*phase_, batch_, entered_at_, now);
-  }
+  const Clock::time_point now = CountUntilNow();
+  if (phase_) AddSpan(*phase_, batch_, entered_at_, now);
   phase_ = phase;
   batch_ = batch;
   entered_at_ = now;
-  stepped_ = {};
 }
 
 void TimeBook::NoteStep(bool begins) {
   const std::lock_guard lock(mutex_);
-  const Clock::time_point now = Clock::now();
-  const Clock::time_point began_at = std::exchange(step_began_at_, now);
-  if (begins) return;
-  stepped_ += now - began_at;
-  split_.optimizer += Seconds(now - began_at);
-  AddSpan(Phase::kOptimizer, -1, began_at, now);
+  const Clock::time_point now = CountUntilNow();
+  if (step_began_at_) AddSpan(Phase::kOptimizer, -1, *step_began_at_, now);
+  step_began_at_ = begins ? std::optional(now) : std::nullopt;
 }
 
 bool TimeBook::started() const {
@@ -50,9 +52,7 @@ bool TimeBook::started() const {
 
 TimeSplit TimeBook::split() const {
   const std::lock_guard lock(mutex_);
-  TimeSplit split = split_;
-  if (phase_) split.*kPhases[static_cast<int>(*phase_)].seconds += OpenSeconds(Clock::now());
-  return split;
+  return SplitAt(Clock::now());
 }
 
 void TimeBook::KeepSpans(bool keep) {

@@ -11,7 +11,8 @@
 namespace peertrain {
 
 // Counts where the user's thread spends its time. A step of the optimizer, which any thread may
-// run, is taken out of the phase that it fell into. Thread-safe.
+// run, is taken out of the phases that it fell into, so the parts add up to the time that has
+// passed. Thread-safe.
 class TimeBook {
  public:
   // Nothing is counted before the first call.
@@ -31,8 +32,9 @@ class TimeBook {
   using Clock = std::chrono::steady_clock;
 
   void Switch(std::optional<Phase> phase, int64_t batch);
-  // These two require the lock.
-  double OpenSeconds(Clock::time_point now) const;
+  // These three require the lock.
+  TimeSplit SplitAt(Clock::time_point now) const;
+  Clock::time_point CountUntilNow();
   void AddSpan(Phase phase, int64_t batch, Clock::time_point begin, Clock::time_point end);
 
   // From the steady clock to the calendar's, which hosts share.
@@ -43,9 +45,9 @@ class TimeBook {
   std::optional<Phase> phase_;
   int64_t batch_ = -1;
   Clock::time_point entered_at_;
-  Clock::time_point step_began_at_;
-  // Within the open phase.
-  Clock::duration stepped_{0};
+  // Set during a step.
+  std::optional<Clock::time_point> step_began_at_;
+  Clock::time_point counted_until_;
   TimeSplit split_;
   bool keeps_spans_ = false;
   std::vector<TraceSpan> spans_;
