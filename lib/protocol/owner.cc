@@ -138,7 +138,7 @@ void Owner::TakeAsTheyCome(int sender) {
     if (collected_ == layout.quorum) {
       Update(1);
     } else {
-      shard_.Fold();
+      Fold();
     }
     next_of_[sender] += layout.workers;
     CutIfAsked();
@@ -169,8 +169,14 @@ void Owner::Count(SealedBatch batch, bool too_stale) {
   }
 }
 
-void Owner::FoldEarly(int64_t batch, int64_t update_end) {
+void Owner::Fold() {
+  if (on_step_) on_step_(true);
   shard_.Fold();
+  if (on_step_) on_step_(false);
+}
+
+void Owner::FoldEarly(int64_t batch, int64_t update_end) {
+  Fold();
   summed_ = batch + 1;
   if (context_.own_shard().chunks.empty()) return;
 

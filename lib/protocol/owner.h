@@ -45,7 +45,7 @@ class Owner {
   // all owners at the same version. In kAsync, it is right after that batch.
   void OnCut(std::function<void(uint32_t serial)> cut) { on_cut_ = std::move(cut); }
 
-  // It is called before and after each step of the optimizer.
+  // It is called before and after each step of the optimizer, and each early sum for one.
   using StepWatch = std::function<void(bool begins)>;
   void OnStep(StepWatch watch) { on_step_ = std::move(watch); }
 
@@ -85,6 +85,7 @@ class Owner {
   // Unset while other owners' parts of the norm are missing.
   std::optional<double> MeanClip();
   void Update(double clip);
+  void Fold();
   void CutIfAsked();
   void PauseIfAllRest();
 
