@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <new>
 
+#include "absl/strings/match.h"
 #include "base/status.h"
 #include "cli/command_line.h"
 #include "cli/doctor.h"
@@ -39,7 +40,12 @@ absl::Status ExecLauncher(const TrainCommand& command, const std::vector<std::st
 
 absl::Status RunTrain(TrainCommand command, const std::vector<std::string>& arguments) {
   Placement& placement = command.options.placement;
-  ASSIGN_OR_RETURN(placement, Placement::FromEnvironment());
+  const absl::StatusOr<Placement> found = Placement::FromEnvironment();
+  // That variable is refused for a lone worker, but the launcher will take it.
+  if (command.workers > 0 && absl::StartsWith(found.status().message(), "PEERTRAIN_TRACE is set")) {
+    return ExecLauncher(command, arguments);
+  }
+  ASSIGN_OR_RETURN(placement, found);
   if (!command.gpus.empty()) {
     if (!placement.gpus.empty() && placement.gpus != command.gpus) {
       return BadInput(
