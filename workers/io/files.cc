@@ -207,7 +207,8 @@ void PutBackFolder(const std::string& dir, const std::string& earlier_staging) {
 
 absl::StatusOr<File> ReplaceFile(const std::string& path, std::string_view bytes,
                                  const StagingFolder& staging) {
-  const fs::path draft = staging.path() / fs::path(path).filename();
+  // Under its own name, TensorBoard would take an event file's draft for another run.
+  const fs::path draft = staging.path() / "file";
   File file(std::fopen(draft.c_str(), "abxe"));
   if (!file) return WriteError(path);
   // A buffer would write the rest of a failed append later.

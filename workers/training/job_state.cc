@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/status.h"
+#include "training/job_time.h"
 
 namespace peertrain::trainer {
 namespace {
@@ -13,6 +14,8 @@ using Json = nlohmann::json;
 // Checkpoints hold this for good: a change of meaning takes a new number, and the old stays read.
 constexpr int kFormat = 1;
 constexpr char kFormatKey[] = "trainer_state";
+// Older checkpoints of this format lack it.
+constexpr char kTimeSplitKey[] = "time_split";
 
 // For `State` const or not.
 template <typename State, typename Visit>
@@ -48,6 +51,9 @@ bool Read(const Json& json, double& number) {
 std::string Serialize(const JobState& state) {
   Json json = {{kFormatKey, kFormat}};
   ForEachField(state, [&](const char* key, auto value) { json[key] = value; });
+  for (const TimePart& part : kTimeParts) {
+    json[kTimeSplitKey][part.name] = state.time_split.*part.seconds;
+  }
   return json.dump();
 }
 
@@ -66,6 +72,14 @@ absl::StatusOr<JobState> ParseJobState(const std::string& bytes) {
   ForEachField(state, [&](const char* key, auto& value) {
     if (!json.contains(key) || !Read(json[key], value)) lacking = key;
   });
+  if (const auto split = json.find(kTimeSplitKey); split != json.end()) {
+    for (const TimePart& part : kTimeParts) {
+      if (!split->contains(part.name) ||
+          !Read(split->at(part.name), state.time_split.*part.seconds)) {
+        lacking = kTimeSplitKey;
+      }
+    }
+  }
   if (lacking.empty()) return state;
   return BadInput("the trainer's state in the checkpoint has no number for ", lacking,
                   ": give --overwrite to start anew");

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "peertrain/job.h"
 #include "training/best_score.h"
 
 namespace peertrain::trainer {
@@ -18,6 +19,7 @@ struct JobState {
   BestScore best;
   double train_seconds = 0;
   double evaluation_seconds = 0;
+  TimeSplit time_split;
 
   // On the job's clock: when the first batch began, when the last evaluation ended, and when this
   // was saved.

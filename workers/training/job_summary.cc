@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "training/console.h"
 #include "training/process.h"
@@ -11,7 +12,7 @@
 namespace peertrain::trainer {
 namespace {
 
-absl::Status GatherWorkers(Worker& worker, Summary& summary) {
+absl::Status GatherWorkers(Worker& worker, const JobTime& time, Summary& summary) {
   enum Figure { kBatches, kPayloadBytes, kPeakMegabytes, kRollbacks, kFigures };
   // Each worker fills in its own row.
   std::vector<double> figures(kFigures * worker.workers().size());
@@ -27,16 +28,25 @@ absl::Status GatherWorkers(Worker& worker, Summary& summary) {
     summary.workers.push_back({.info = info,
                                .batches = static_cast<int64_t>(row[kBatches]),
                                .payload_bytes_sent = static_cast<int64_t>(row[kPayloadBytes]),
-                               .peak_rss_mb = row[kPeakMegabytes]});
+                               .peak_rss_mb = row[kPeakMegabytes],
+                               .time_split = time.workers[info.rank].since_joining});
     // A late worker knows only of those before the snapshot that it came to.
     summary.rollbacks = std::max(summary.rollbacks, static_cast<int64_t>(row[kRollbacks]));
   }
   return absl::OkStatus();
 }
 
+std::string DescribeShares(const TimeSplit& split) {
+  std::vector<std::string> shares;
+  for (const TimePart& part : kTimeParts) {
+    shares.push_back(absl::StrFormat("%s %.0f%%", part.name, 100 * ShareOfTime(split, part)));
+  }
+  return absl::StrJoin(shares, ", ");
+}
+
 }  // namespace
 
-absl::StatusOr<Summary> Summarize(const TrainingParts& parts, Pause& pause,
+absl::StatusOr<Summary> Summarize(const TrainingParts& parts, Pause& pause, const JobTime& time,
                                   std::string stopped_by) {
   const JobState& state = parts.record.state();
   Summary summary{.stopped_by = std::move(stopped_by),
@@ -53,8 +63,10 @@ absl::StatusOr<Summary> Summarize(const TrainingParts& parts, Pause& pause,
                   .rollbacks = state.rollbacks,
                   .first_batch_seconds = state.first_batch_at,
                   .train_seconds = state.train_seconds,
-                  .evaluation_seconds = state.evaluation_seconds};
-  RETURN_IF_ERROR(GatherWorkers(parts.worker, summary));
+                  .evaluation_seconds = state.evaluation_seconds,
+                  .time_split = time.split,
+                  .advice = time.advice};
+  RETURN_IF_ERROR(GatherWorkers(parts.worker, time, summary));
   if (parts.worker.rank() != 0) return summary;
 
   OutputFolder* output = parts.record.output();
@@ -82,6 +94,8 @@ void PrintSummary(const Summary& summary, const std::string& output) {
                               FormatShare(stats.gradients_used, stats.batches),
                               FormatCount(stats.gradients_dropped, "was", "were")));
   }
+  PrintLine("Time: " + DescribeShares(summary.time_split));
+  if (!summary.advice.empty()) PrintLine(summary.advice);
   if (!output.empty()) PrintLine(absl::StrCat("Saved in ", output, "/model-best"));
 }
 

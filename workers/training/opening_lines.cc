@@ -117,7 +117,7 @@ void PrintOpeningLines(const TrainingParts& parts, const Setup& setup) {
   PrintDevice(parts.worker.device(), parts.options, parts.pass_sizes, setup.reserved_gpu_bytes);
   PrintModel(setup.parameters);
   PrintData(parts.data, parts.config.training);
-  PrintUpdates(parts.worker, parts.options.exchange, parts.plan, setup.rate_scale);
+  PrintUpdates(parts.worker, parts.options.exchange, parts.plan, parts.rate_scale);
   PrintRecovery(parts.options, parts.record, setup.inherited);
   PrintSettings(parts.config, parts.options);
 }

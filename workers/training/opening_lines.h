@@ -10,7 +10,6 @@ namespace peertrain::trainer {
 struct Setup {
   int64_t parameters = 0;
   int64_t reserved_gpu_bytes = 0;
-  double rate_scale = 1;
   // Whether the job goes on from a checkpoint.
   bool inherited = false;
 };

@@ -35,7 +35,8 @@ absl::Status CheckWritable(const fs::path& output) {
       return Unwritable(path, "a file is in the folder's place");
     }
   }
-  for (const fs::path& path : {output / kMetricsFile, output / kSummaryFile}) {
+  for (const fs::path& path :
+       {output / kMetricsFile, output / kSummaryFile, output / kReportFile}) {
     if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
       return Unwritable(path, "it is not a regular file");
     }
@@ -46,7 +47,7 @@ absl::Status CheckWritable(const fs::path& output) {
 // The name of one, or null.
 const char* FindResult(const fs::path& output) {
   std::error_code error;
-  for (const char* name : {kBestModel, kLastModel, kSummaryFile}) {
+  for (const char* name : {kBestModel, kLastModel, kSummaryFile, kReportFile}) {
     if (fs::exists(output / name, error)) return name;
   }
   return fs::file_size(output / kMetricsFile, error) > 0 && !error ? kMetricsFile : nullptr;

@@ -12,6 +12,7 @@ inline constexpr char kBestModel[] = "model-best";
 inline constexpr char kLastModel[] = "model-last";
 inline constexpr char kMetricsFile[] = "metrics.jsonl";
 inline constexpr char kSummaryFile[] = "summary.json";
+inline constexpr char kReportFile[] = "report.html";
 
 std::string CheckpointFolder(const std::string& output);
 

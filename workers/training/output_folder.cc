@@ -47,26 +47,37 @@ absl::Status OutputFolder::TakeOver() {
   if (std::error_code ignored; kept_batches_ > 0 && fs::exists(root / kMetricsFile, ignored)) {
     ASSIGN_OR_RETURN(lines, ReadFile(root / kMetricsFile));
   }
-  ASSIGN_OR_RETURN(metrics_,
-                   ReplaceFile(root / kMetricsFile, MetricsUpTo(lines, kept_batches_), *staging_));
+  lines = MetricsUpTo(lines, kept_batches_);
+  ASSIGN_OR_RETURN(metrics_, ReplaceFile(root / kMetricsFile, lines, *staging_));
+  AppendMetricsRows(lines, history_);
   return absl::OkStatus();
 }
 
 absl::Status OutputFolder::Write(const Pipeline& pipeline, bool best,
-                                 const std::string& metrics_line) {
+                                 const std::string& metrics_line, const Overview& overview) {
   const fs::path root = path_;
   if (metrics_ == nullptr) RETURN_IF_ERROR(TakeOver());
   if (best) RETURN_IF_ERROR(WritePipeline(root / kBestModel, pipeline, *staging_));
   RETURN_IF_ERROR(WritePipeline(root / kLastModel, pipeline, *staging_));
-  return AppendWhole(metrics_, root / kMetricsFile, metrics_line);
+  RETURN_IF_ERROR(AppendWhole(metrics_, root / kMetricsFile, metrics_line));
+  AppendMetricsRows(metrics_line, history_);
+  RETURN_IF_ERROR(WriteEvents());
+  return ReplaceFile(root / kReportFile, ToHtml(overview, history_), *staging_).status();
 }
 
-absl::Status OutputFolder::Save(Pipeline pipeline, bool best, std::string metrics_line) {
+absl::Status OutputFolder::WriteEvents() {
+  if (events_) return events_->Append(history_.back());
+  ASSIGN_OR_RETURN(events_, EventFile::Replace(path_, history_, *staging_));
+  return absl::OkStatus();
+}
+
+absl::Status OutputFolder::Save(Pipeline pipeline, bool best, std::string metrics_line,
+                                Overview overview) {
   // This worker was rank 0 after that, so it was no other writer's doing.
   if (fenced_off_before_claim_) return Lost();
   RETURN_IF_ERROR(FinishSaving());
   saving_ = std::async(std::launch::async, &OutputFolder::Write, this, std::move(pipeline), best,
-                       std::move(metrics_line));
+                       std::move(metrics_line), std::move(overview));
   return absl::OkStatus();
 }
 
@@ -97,6 +108,8 @@ absl::Status OutputFolder::Lost() const {
 void OutputFolder::Release() {
   FinishSaving().IgnoreError();
   metrics_.reset();
+  history_.clear();
+  events_.reset();
   staging_.reset();
   fenced_off_before_claim_ = save_was_fenced_off_ = false;
 }

@@ -3,15 +3,20 @@
 #include <cstdint>
 #include <future>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "io/files.h"
 #include "spacy_io/pipeline.h"
+#include "training/event_file.h"
+#include "training/html_report.h"
+#include "training/metrics_history.h"
 
 namespace peertrain::trainer {
 
-// Writes the models, metrics.jsonl and summary.json while this worker is rank 0.
+// Writes all of the output folder but its checkpoints, while this worker is rank 0.
 //
 // A worker that was frozen may still believe that it is. So in each pause it calls Claim, then
 // makes a collective call, which fails for such a worker, and only then calls Save. The first Save
@@ -27,9 +32,10 @@ class OutputFolder {
   // summary.json and all later metrics; until then, earlier results stay whole.
   absl::Status Claim(int64_t evaluated_at);
 
-  // Writes model-best if `best`, model-last, and then the line of metrics.jsonl. It does so on
-  // another thread, so that no worker waits for the disk; a failure comes from the next call.
-  absl::Status Save(Pipeline pipeline, bool best, std::string metrics_line);
+  // Writes model-best if `best`, model-last, the line of metrics.jsonl, and then the events and the
+  // report. It does so on another thread, so that no worker waits for the disk; a failure comes
+  // from the next call.
+  absl::Status Save(Pipeline pipeline, bool best, std::string metrics_line, Overview overview);
   // Waits until all is synced.
   absl::Status FinishSaving();
   absl::Status WriteSummary(const std::string& json);
@@ -42,7 +48,9 @@ class OutputFolder {
 
  private:
   absl::Status TakeOver();
-  absl::Status Write(const Pipeline& pipeline, bool best, const std::string& metrics_line);
+  absl::Status Write(const Pipeline& pipeline, bool best, const std::string& metrics_line,
+                     const Overview& overview);
+  absl::Status WriteEvents();
   absl::Status UnlessFencedOff(const absl::Status& status);
   absl::Status Lost() const;
 
@@ -51,6 +59,8 @@ class OutputFolder {
   int64_t kept_batches_ = 0;
   // Null until the folder is taken over.
   File metrics_;
+  std::vector<MetricsRow> history_;
+  std::optional<EventFile> events_;
   bool fenced_off_before_claim_ = false;
   bool save_was_fenced_off_ = false;
   std::future<absl::Status> saving_;

@@ -48,4 +48,6 @@ double PeakResidentMegabytes() {
 
 int64_t HostMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
+int HostCores() { return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)); }
+
 }  // namespace peertrain::trainer

@@ -11,5 +11,7 @@ double ProcessSeconds();
 double PeakResidentMegabytes();
 
 int64_t HostMemoryBytes();
+// All that are online, also those that this process may not use.
+int HostCores();
 
 }  // namespace peertrain::trainer

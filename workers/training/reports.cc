@@ -21,6 +21,12 @@ int64_t NotUsed(const JobStats& stats) {
 
 OrderedJson OrNull(std::optional<int> value) { return value ? OrderedJson(*value) : OrderedJson(); }
 
+OrderedJson SecondsByPart(const TimeSplit& split) {
+  OrderedJson parts;
+  for (const TimePart& part : kTimeParts) parts[part.name] = split.*part.seconds;
+  return parts;
+}
+
 }  // namespace
 
 std::string ToJson(const Evaluation& evaluation, const ModeOptions& exchange,
@@ -53,32 +59,37 @@ std::string ToJson(const Summary& summary) {
                        {"batches", worker.batches},
                        {"shard_bytes", worker.info.shard_bytes},
                        {"payload_bytes_sent", worker.payload_bytes_sent},
-                       {"peak_rss_mb", worker.peak_rss_mb}});
+                       {"peak_rss_mb", worker.peak_rss_mb},
+                       {"time_split", SecondsByPart(worker.time_split)}});
   }
-  const OrderedJson file = {{"format_version", kFormatVersion},
-                            {"stopped_by", summary.stopped_by},
-                            {"best_score", summary.best_score},
-                            {"best_batches", summary.best_batches},
-                            {"batches", summary.batches},
-                            {"batches_per_update", summary.batches_per_update},
-                            {"mode", NameOf(summary.exchange.mode)},
-                            {"staleness", OrNull(summary.exchange.StalenessInUse())},
-                            {"local_steps", OrNull(summary.exchange.LocalStepsInUse())},
-                            {"wire", NameOf(summary.exchange.wire)},
-                            {"precision", summary.precision},
-                            {"micro_batch", summary.micro_batch},
-                            {"words", summary.words},
-                            {"seconds", summary.seconds},
-                            {"first_batch_seconds", summary.first_batch_seconds},
-                            {"train_words_per_second", summary.words / summary.train_seconds},
-                            {"evaluations", summary.evaluations},
-                            {"evaluation_seconds", summary.evaluation_seconds},
-                            {"rollbacks", summary.rollbacks},
-                            {"grads_used", summary.gradients.gradients_used},
-                            {"grads_dropped", NotUsed(summary.gradients)},
-                            {"grads_nonfinite", summary.gradients.gradients_nonfinite},
-                            {"params_sha256", summary.params_sha256},
-                            {"workers", workers}};
+  const OrderedJson file = {
+      {"format_version", kFormatVersion},
+      {"stopped_by", summary.stopped_by},
+      {"best_score", summary.best_score},
+      {"best_batches", summary.best_batches},
+      {"batches", summary.batches},
+      {"batches_per_update", summary.batches_per_update},
+      {"mode", NameOf(summary.exchange.mode)},
+      {"staleness", OrNull(summary.exchange.StalenessInUse())},
+      {"local_steps", OrNull(summary.exchange.LocalStepsInUse())},
+      {"wire", NameOf(summary.exchange.wire)},
+      {"owners", summary.exchange.OwnersAmong(std::ssize(summary.workers))},
+      {"precision", summary.precision},
+      {"micro_batch", summary.micro_batch},
+      {"words", summary.words},
+      {"seconds", summary.seconds},
+      {"first_batch_seconds", summary.first_batch_seconds},
+      {"train_words_per_second", summary.words / summary.train_seconds},
+      {"evaluations", summary.evaluations},
+      {"evaluation_seconds", summary.evaluation_seconds},
+      {"time_split", SecondsByPart(summary.time_split)},
+      {"advice", summary.advice.empty() ? OrderedJson() : OrderedJson(summary.advice)},
+      {"rollbacks", summary.rollbacks},
+      {"grads_used", summary.gradients.gradients_used},
+      {"grads_dropped", NotUsed(summary.gradients)},
+      {"grads_nonfinite", summary.gradients.gradients_nonfinite},
+      {"params_sha256", summary.params_sha256},
+      {"workers", workers}};
   return Dump(file, 2);
 }
 

@@ -7,6 +7,7 @@
 
 #include "corpus/scorer.h"
 #include "peertrain/job.h"
+#include "training/job_time.h"
 #include "training/mode_options.h"
 
 namespace peertrain::trainer {
@@ -32,6 +33,7 @@ struct WorkerSummary {
   int64_t batches = 0;
   int64_t payload_bytes_sent = 0;
   double peak_rss_mb = 0;
+  TimeSplit time_split;
 };
 
 // summary.json
@@ -54,6 +56,8 @@ struct Summary {
   double first_batch_seconds = 0;
   double train_seconds = 0;
   double evaluation_seconds = 0;
+  TimeSplit time_split;
+  std::string advice;
   std::string params_sha256;
   std::vector<WorkerSummary> workers;
 };

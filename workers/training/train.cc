@@ -76,7 +76,8 @@ int64_t LibraryBytes(const Model& model, const ModeOptions& exchange, int worker
   } else {
     shards += 2;  // Adam's state.
   }
-  return sizeof(float) * (models * values + gradients * gradient + shards * values / exchange.OwnersAmong(workers));
+  return sizeof(float) *
+         (models * values + gradients * gradient + shards * values / exchange.OwnersAmong(workers));
 }
 
 // Workers read their corpora before they join, and a peer may take twice as long as this one did.
@@ -175,6 +176,7 @@ absl::Status Train(TrainOptions options) {
                             .model = model,
                             .plan = plan,
                             .pass_sizes = pass_sizes,
+                            .rate_scale = rate_scale,
                             .layers = layers,
                             .ner = ner,
                             .worker = worker,
@@ -183,7 +185,6 @@ absl::Status Train(TrainOptions options) {
   if (founder && worker.rank() == 0) {
     PrintOpeningLines(parts, {.parameters = CountParameters(model),
                               .reserved_gpu_bytes = reserved_bytes,
-                              .rate_scale = rate_scale,
                               .inherited = heritage.has_value()});
   }
   return RunTrainingLoop(parts);

@@ -14,7 +14,10 @@
 #include "training/laid_out_batches.h"
 #include "training/prediction_batches.h"
 #include "training/process.h"
+#include "training/report_settings.h"
 #include "training/reports.h"
+#include "training/time_meter.h"
+#include "training/wait_advice.h"
 #include "training/worker_params.h"
 
 namespace peertrain::trainer {
@@ -58,7 +61,8 @@ class TrainingLoop : private TrainingParts {
       : TrainingParts(parts),
         training_(config.training),
         state_(record.state()),
-        batches_(training_, data, pass_sizes, plan, ner) {}
+        batches_(training_, data, pass_sizes, plan, ner),
+        meter_(worker) {}
 
   absl::Status Run() {
     record.BeginTraining();
@@ -90,6 +94,7 @@ class TrainingLoop : private TrainingParts {
     batches_.RestartAt(record.restarted_at());
     dev_share_ = ShareOf(CutForPrediction(data.dev.docs, on_gpu), worker.rank(), workers);
     idle_since_ = ProcessSeconds();
+    meter_.NoteRestart();
     advice_.reset();
     if (worker.rank() != 0) return table.reset();
     if (on_gpu && !advised_) {
@@ -123,10 +128,12 @@ class TrainingLoop : private TrainingParts {
 
   // While a GPU computes. Rows are named a batch ahead, so layouts are needed two ahead.
   void WorkAhead(int64_t next, int64_t after_next) {
+    const double began_at = ProcessSeconds();
     const LaidOutBatch* laid_out = batches_.Ahead(next);
     if (laid_out == nullptr) return;
     ner.UploadAhead(laid_out->passes.front());
     batches_.Ahead(after_next);
+    meter_.CountAsData(ProcessSeconds() - began_at);
   }
 
   absl::StatusOr<double> ForwardAndBackward(const LaidOutBatch& laid_out, Batch& batch) {
@@ -189,6 +196,20 @@ class TrainingLoop : private TrainingParts {
     return by_label;
   }
 
+  // A collective call, in a pause that the JobState does not count yet.
+  absl::StatusOr<JobTime> MeasureTime() {
+    const double job_seconds =
+        state_.train_seconds + state_.evaluation_seconds + record.Seconds() - state_.resumed_at;
+    JobTime time;
+    ASSIGN_OR_RETURN(time.workers, meter_.Collect(job_seconds, state_.time_split));
+    time.split = state_.time_split;
+    time.advice = AdviseOnWaiting({.workers = time.workers,
+                                   .exchange = options.exchange,
+                                   .batches_per_update = worker.batches_per_update(),
+                                   .cores = HostCores()});
+    return time;
+  }
+
   // A rollback fails a collective call. The state then goes back, and the pause is held again.
   absl::Status OnPause(Pause& pause) {
     FollowRestart();
@@ -206,10 +227,17 @@ class TrainingLoop : private TrainingParts {
     // The sum of the scores is the collective call that a claim needs.
     if (OutputFolder* output = Writer()) RETURN_IF_ERROR(output->Claim(state_.batches));
     ASSIGN_OR_RETURN(evaluation.by_label, ScoreDev(pause));
+    ASSIGN_OR_RETURN(const JobTime time, MeasureTime());
     evaluation.score = WeightedScore(Total(evaluation.by_label), training_.score_weights);
     evaluation.best = state_.best.Record(evaluation.score, stats.batches);
     evaluation.seconds = record.Seconds();
-    RETURN_IF_ERROR(Publish(evaluation, pause));
+    std::string stopped_by = StopReason(pause);
+    RETURN_IF_ERROR(
+        Publish(evaluation, pause,
+                {.output = options.output,
+                 .stopped_by = stopped_by,
+                 .words_per_second = evaluation.words / (state_.train_seconds + trained_for),
+                 .time = time}));
 
     state_.evaluations += 1;
     state_.batches = stats.batches;
@@ -220,10 +248,9 @@ class TrainingLoop : private TrainingParts {
     state_.evaluation_seconds += state_.resumed_at - paused_at;
     idle_since_ += state_.resumed_at - paused_at;
 
-    std::string stopped_by = StopReason(pause);
     if (stopped_by.empty()) return absl::OkStatus();
     // Within the pause, so that a loss of the writer is still recovered.
-    ASSIGN_OR_RETURN(summary_, Summarize(*this, pause, std::move(stopped_by)));
+    ASSIGN_OR_RETURN(summary_, Summarize(*this, pause, time, std::move(stopped_by)));
     pause.Stop();
     return absl::OkStatus();
   }
@@ -236,13 +263,14 @@ class TrainingLoop : private TrainingParts {
     return state_.best.OutOfPatience(training_.patience, batches) ? "patience" : "";
   }
 
-  absl::Status Publish(const Evaluation& evaluation, Pause& pause) {
+  absl::Status Publish(const Evaluation& evaluation, Pause& pause, Overview overview) {
     if (table) {
       table->AddRow(evaluation);
       if (options.verbosity >= 1) PrintLabelScores(evaluation.by_label, data.labels);
     }
     OutputFolder* output = Writer();
     if (output == nullptr) return absl::OkStatus();
+    overview.settings = MainSettings(*this);
     HostPauseParams params(pause);
     return output->Save({.layout = config.layout,
                          .config = config.filled_text,
@@ -250,7 +278,8 @@ class TrainingLoop : private TrainingParts {
                          .moves = data.moves,
                          .tensors = ToSpacy(model, params),
                          .performance = ScoresToJson(evaluation.by_label, data.labels)},
-                        evaluation.best, ToJson(evaluation, options.exchange, data.labels));
+                        evaluation.best, ToJson(evaluation, options.exchange, data.labels),
+                        std::move(overview));
   }
 
   absl::Status Diverged(const absl::Status& cause) const {
@@ -265,6 +294,7 @@ class TrainingLoop : private TrainingParts {
   const TrainingConfig& training_;
   JobState& state_;
   LaidOutBatches batches_;
+  TimeMeter meter_;
   int64_t restarts_followed_ = -1;
   std::vector<PredictionBatch> dev_share_;
   // Only for rank 0 on a GPU.

@@ -24,6 +24,8 @@ struct TrainingParts {
   const Model& model;
   BatchPlan& plan;
   const PassSizes& pass_sizes;
+  // What the config's learning rate is multiplied by.
+  double rate_scale;
   const LayersDevice& layers;
   NerModel& ner;
   Worker& worker;

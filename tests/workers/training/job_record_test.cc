@@ -1,8 +1,10 @@
 #include "training/job_record.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <limits>
 
+#include "absl/strings/match.h"
 #include "base/staging_folder.h"
 #include "config/config.h"
 #include "support/scratch_dir.h"
@@ -15,9 +17,13 @@ namespace fs = std::filesystem;
 using test::Unwrap;
 using Names = std::set<std::string>;
 
-const Names kSaved = {"metrics.jsonl", "model-best", "model-last"};
+const Names kSaved = {"metrics.jsonl", "model-best", "model-last", "report.html"};
 
 std::string Line(int batches) { return absl::StrCat(R"({"batches":)", batches, "}\n"); }
+
+bool IsEmptied(const std::string& path) {
+  return path.ends_with(".peertrain") && fs::is_empty(path);
+}
 
 // Its tokenizer file tells who saved it.
 Pipeline PipelineBy(const std::string& writer) {
@@ -31,7 +37,7 @@ Pipeline PipelineBy(const std::string& writer) {
 // The pause after `batches`, in a job that has one every 10.
 absl::Status Evaluate(OutputFolder& output, const std::string& writer, int batches) {
   RETURN_IF_ERROR(output.Claim(batches - 10));
-  RETURN_IF_ERROR(output.Save(PipelineBy(writer), /*best=*/true, Line(batches)));
+  RETURN_IF_ERROR(output.Save(PipelineBy(writer), /*best=*/true, Line(batches), {}));
   return output.FinishSaving();
 }
 
@@ -45,7 +51,12 @@ TEST_CASE("The trainer's state of format 1 is still read") {
   CHECK(state.best.score == 0.1 + 0.2);
   CHECK(state.best.improved_at == 20);
   CHECK(state.words == 9'000'000'000);
-  CHECK(Serialize(state) == kept);
+  CHECK(TotalSeconds(state.time_split) == 0);
+  state.time_split = {.data = 1, .compute = 2, .wait = 3, .optimizer = 4, .pause = 5};
+  const std::string split =
+      R"("time_split":{"compute":2.0,"data":1.0,"optimizer":4.0,"pause":5.0,"wait":3.0},)";
+  CHECK(Serialize(state) == std::string(kept).insert(kept.find(R"("train_seconds")"), split));
+  CHECK(Unwrap(ParseJobState(Serialize(state))).time_split.optimizer == 4);
   state.loss = std::numeric_limits<double>::infinity();
   CHECK(Unwrap(ParseJobState(Serialize(state))).loss == state.loss);
 
@@ -84,7 +95,7 @@ TEST_CASE("A snapshot waits for the models that it stands for") {
   const test::ScratchDir dir;
   JobRecord record(dir / "", Arrival::kFounder);
   REQUIRE_OK(record.output()->Claim(0));
-  REQUIRE_OK(record.output()->Save(PipelineBy("first"), /*best=*/true, Line(10)));
+  REQUIRE_OK(record.output()->Save(PipelineBy("first"), /*best=*/true, Line(10), {}));
   REQUIRE_OK(record.Save());
   CHECK(Unwrap(ReadFile(dir / "metrics.jsonl")) == Line(10));
 }
@@ -100,7 +111,12 @@ TEST_CASE("The output folder after its writer has changed") {
     CHECK(Unwrap(ReadFile(dir / "metrics.jsonl")) == metrics);
     old.Release();
     next.Release();
-    CHECK(dir.List() == kSaved);
+    Names names = dir.List();
+    std::erase_if(names, [&](const auto& name) { return IsEmptied(dir / name); });
+    CHECK(std::erase_if(names, [](const auto& name) { return name.starts_with("events."); }) == 1);
+    CHECK(names == kSaved);
+    const std::string status = absl::StrCat("after ", std::ranges::count(metrics, '\n'), " eval");
+    CHECK(absl::StrContains(Unwrap(ReadFile(dir / "report.html")), status));
   };
 
   SECTION("has no later line, torn line or summary") {
@@ -113,7 +129,7 @@ TEST_CASE("The output folder after its writer has changed") {
   SECTION("is closed to the old one, which fails only if no rollback explains that") {
     REQUIRE_OK(old.Claim(30));
     REQUIRE_OK(Evaluate(next, "next", 20));
-    REQUIRE_OK(old.Save(PipelineBy("old"), /*best=*/true, Line(40)));
+    REQUIRE_OK(old.Save(PipelineBy("old"), /*best=*/true, Line(40), {}));
     REQUIRE_OK(old.WriteSummary("{}"));
     CHECK_FALSE(old.CheckKept().ok());
     test::CheckError(Evaluate(old, "old", 50), absl::StatusCode::kInternal, "moved or deleted");
@@ -125,7 +141,7 @@ TEST_CASE("The output folder after its writer has changed") {
     OutputFolder frozen(dir / "");
     REQUIRE_OK(frozen.Claim(0));
     REQUIRE_OK(Evaluate(next, "next", 20));
-    REQUIRE_OK(frozen.Save(PipelineBy("frozen"), /*best=*/true, Line(10)));
+    REQUIRE_OK(frozen.Save(PipelineBy("frozen"), /*best=*/true, Line(10), {}));
     frozen.Release();
     REQUIRE_OK(frozen.Claim(0));
     REQUIRE_OK(Evaluate(next, "next", 30));
@@ -140,11 +156,20 @@ TEST_CASE("The output folder after its writer has changed") {
     check_holds("old again", Line(10) + Line(20) + Line(30));
   }
 
+  SECTION("keeps only a few emptied event files") {
+    for (int rollback = 0; rollback < 7; ++rollback) {
+      old.Release();
+      REQUIRE_OK(Evaluate(old, "old", 10));
+    }
+    check_holds("old", Line(10));
+    CHECK(dir.List().size() == kSaved.size() + 1 + 4);
+  }
+
   SECTION("gets back a best model that a kill left aside") {
     const auto killed = Unwrap(StagingFolder::Create(dir / ""));
     fs::rename(dir / "model-best", killed->path() / "model-best.old");
     REQUIRE_OK(next.Claim(30));
-    REQUIRE_OK(next.Save(PipelineBy("old"), /*best=*/false, Line(40)));
+    REQUIRE_OK(next.Save(PipelineBy("old"), /*best=*/false, Line(40), {}));
     REQUIRE_OK(next.FinishSaving());
     check_holds("old", Line(10) + Line(20) + Line(30) + Line(40));
   }

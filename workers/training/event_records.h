@@ -1,0 +1,18 @@
+// The bytes of a TensorBoard event file: TFRecords that each hold a `tensorflow.Event`.
+#pragma once
+
+#include <string>
+
+#include "training/metrics_history.h"
+
+namespace peertrain::trainer {
+
+// Times are in seconds since 1970.
+
+// Begins a file. It has a TensorBoard that is running forget the steps that it read from others.
+std::string OpeningEvents(double time);
+
+// The row's finite figures, as scalars whose step is its batches.
+std::string ScalarsEvent(const MetricsRow& row, double time);
+
+}  // namespace peertrain::trainer

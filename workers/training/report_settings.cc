@@ -1,0 +1,66 @@
+#include "training/report_settings.h"
+
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "training/console.h"
+
+namespace peertrain::trainer {
+namespace {
+
+// A schedule's keys begin with these too.
+constexpr const char* kMainKeys[] = {"training.batcher.size",   "training.dropout",
+                                     "training.eval_frequency", "training.max_",
+                                     "training.optimizer.@",    "training.optimizer.learn_rate",
+                                     "training.patience",       "training.seed"};
+
+std::string DescribeCorpus(const CorpusConfig& config, const Corpus& corpus) {
+  return absl::StrCat(config.path, " (",
+                      FormatCount(std::ssize(corpus.docs), "document", "documents"), ", ",
+                      FormatCount(corpus.words, "word", "words"), ")");
+}
+
+std::string DescribeWorkers(const TrainingParts& parts) {
+  const int workers = std::ssize(parts.worker.workers());
+  std::string text = FormatCount(workers);
+  if (!parts.worker.device().is_gpu()) {
+    const int threads = parts.worker.workers()[0].threads;
+    absl::StrAppend(&text, ", with ", FormatCount(threads, "thread each", "threads each"));
+  }
+  const int owners = parts.options.exchange.OwnersAmong(workers);
+  if (owners < workers) absl::StrAppend(&text, "; ", FormatCount(owners, "owner", "owners"));
+  return absl::StrCat(text, "; ", NameOf(parts.options.compute.precision), " arithmetic");
+}
+
+std::string DescribeUpdates(const TrainingParts& parts) {
+  std::string text = FormatCount(parts.worker.batches_per_update(), "batch each", "batches each");
+  if (parts.rate_scale == 1) return text;
+  return absl::StrCat(text,
+                      absl::StrFormat("; Adam's rate is multiplied by %.3g", parts.rate_scale));
+}
+
+}  // namespace
+
+std::vector<ReportSetting> MainSettings(const TrainingParts& parts) {
+  const TrainingConfig& training = parts.config.training;
+  const ModelSpec& spec = parts.config.layout.spec;
+  std::vector<ReportSetting> settings = {
+      {"config", parts.options.config_file},
+      {"training data", DescribeCorpus(training.train, parts.data.train)},
+      {"dev data", DescribeCorpus(training.dev, parts.data.dev)},
+      {"model", absl::StrCat("width ", spec.width, ", depth ", spec.depth, ", hidden width ",
+                             spec.hidden_width, ", rows ", absl::StrJoin(spec.rows, " + "))},
+      {"workers", DescribeWorkers(parts)},
+      {"mode", parts.options.exchange.Describe()},
+      {"updates", DescribeUpdates(parts)}};
+  for (const auto& setting : parts.config.values) {
+    const auto begins = [&](const char* key) { return setting.first.starts_with(key); };
+    if (std::ranges::any_of(kMainKeys, begins)) settings.push_back({setting.first, setting.second});
+  }
+  return settings;
+}
+
+}  // namespace peertrain::trainer
