@@ -157,7 +157,13 @@ class GrpcLink final : public CoordinatorLink {
     RETURN_IF_ERROR(Reach(timeout).status());
     v1::WorkerMessage request;
     ToWire(inquiry, request.mutable_inquiry());
-    ASSIGN_OR_RETURN(const v1::CoordinatorMessage reply, Ask(std::move(request), timeout));
+    const char* awaited = "";
+    if (inquiry.waits_as && !inquiry.tells) {
+      awaited = inquiry.waits_as == Arrival::kFounder
+                    ? "; it waits for rank 0 to arrive and read the checkpoint"
+                    : "; it waits for the job's first workers to arrive";
+    }
+    ASSIGN_OR_RETURN(const v1::CoordinatorMessage reply, Ask(std::move(request), timeout, awaited));
     if (!reply.has_description()) return UnexpectedReply();
     return FromWire(reply.description());
   }
@@ -219,7 +225,9 @@ class GrpcLink final : public CoordinatorLink {
     return true;
   }
 
-  absl::StatusOr<v1::CoordinatorMessage> Ask(v1::WorkerMessage request, Duration timeout) {
+  // `why_silent` ends the message of a timeout.
+  absl::StatusOr<v1::CoordinatorMessage> Ask(v1::WorkerMessage request, Duration timeout,
+                                             const char* why_silent = "") {
     RETURN_IF_ERROR(Listen());
     attending_ |= request.has_join();
     bool can_give_up = request.has_join() || request.has_contribution();
@@ -238,9 +246,9 @@ class GrpcLink final : public CoordinatorLink {
         limit = kAnswerTimeout;
         continue;
       }
-      status = End(
-          absl::UnavailableError(absl::StrCat("the coordinator at ", placement_.coordinator,
-                                              " did not answer within ", Seconds(timeout), " s")));
+      status = End(absl::UnavailableError(
+          absl::StrCat("the coordinator at ", placement_.coordinator, " did not answer within ",
+                       Seconds(timeout), " s", why_silent)));
     }
     asking_ = false;
     std::optional<v1::CoordinatorMessage> reply = std::exchange(reply_, std::nullopt);
