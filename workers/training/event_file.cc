@@ -49,7 +49,7 @@ absl::Status Retire(const std::filesystem::path& path, size_t newer, StagingFold
     if (std::filesystem::is_empty(path, ignored)) return absl::OkStatus();
     return ReplaceFile(path, "", staging).status();
   }
-  const absl::Status deleted = staging.Delete(path);
+  absl::Status deleted = staging.Delete(path);
   if (deleted.ok()) return deleted;
   return absl::InternalError(
       absl::StrCat("cannot delete ", path.string(), ": ", deleted.message()));

@@ -9,7 +9,7 @@ namespace peertrain::trainer {
 
 // Times are in seconds since 1970.
 
-// Begins a file. It has a TensorBoard that is running forget the steps that it read from others.
+// Begins a file. It marks a restart, at which TensorBoard's Python reader forgets earlier files.
 std::string OpeningEvents(double time);
 
 // The row's finite figures, as scalars whose step is its batches.

@@ -16,7 +16,7 @@ namespace {
 
 using History = std::span<const MetricsRow>;
 
-constexpr size_t kLongestLabel = 200;
+constexpr size_t kLongestLabel = 100;
 constexpr char kNoValue[] = "–";
 
 // metrics.jsonl may have been edited, so no number is taken for granted.

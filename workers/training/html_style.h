@@ -36,7 +36,7 @@ table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nu
 th, td { padding: 5px 8px; border-bottom: 1px solid var(--rule); text-align: right;
   white-space: nowrap }
 th { color: var(--faint); font-size: 13px }
-.text { min-width: 7em; text-align: left; white-space: pre-wrap; overflow-wrap: anywhere }
+.text { min-width: 10em; text-align: left; white-space: pre-wrap; overflow-wrap: anywhere }
 .name { width: 1%; padding-right: 24px; text-align: left }
 .all { font-weight: 600 }
 .scroll { overflow-x: auto }

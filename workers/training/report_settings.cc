@@ -28,7 +28,8 @@ std::string DescribeWorkers(const TrainingParts& parts) {
   std::string text = FormatCount(workers);
   if (!parts.worker.device().is_gpu()) {
     const int threads = parts.worker.workers()[0].threads;
-    absl::StrAppend(&text, ", with ", FormatCount(threads, "thread each", "threads each"));
+    absl::StrAppend(&text, ", with ", FormatCount(threads, "thread", "threads"),
+                    workers > 1 ? " each" : "");
   }
   const int owners = parts.options.exchange.OwnersAmong(workers);
   if (owners < workers) absl::StrAppend(&text, "; ", FormatCount(owners, "owner", "owners"));

@@ -46,7 +46,7 @@ TEST_CASE("No label, path, host or advice is markup in the report") {
               .settings = {{odd, odd}}});
   CHECK_FALSE(absl::StrContains(html, "<b onclick"));
   CHECK(absl::StrContains(html, "&lt;/td&gt;&lt;b onclick=&#39;x&#39;&gt;"));
-  CHECK(absl::StrContains(html, ">" + std::string(200, 'W') + "…<"));
+  CHECK(absl::StrContains(html, ">" + std::string(100, 'W') + "…<"));
   CHECK(IsValidUtf8(html));
   CheckAllNumbersAreFinite(html);
 }
