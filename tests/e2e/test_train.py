@@ -71,6 +71,16 @@ def test_any_number_of_workers_gives_the_same_model(job):
     assert [line["batches"] for line in results[0][1]] == [12, 20, 32, 40, 52, 60, 62]
 
 
+def test_fewer_owners_give_the_same_model(job):
+    everyone = job.train("-w", 4)
+    assert everyone["owners"] == 4
+    for owners in (1, 2):
+        summary = job.train("-w", 4, "--owners", owners)
+        assert summary["params_sha256"] == everyone["params_sha256"]
+        assert sum(w["shard_bytes"] > 0 for w in summary["workers"]) == summary["owners"] == owners
+    assert "--owners 2 has no effect" in succeeded(job.try_train("--owners", 2)).stderr
+
+
 @pytest.mark.parametrize(
     "setting",
     [

@@ -112,6 +112,17 @@ def test_a_worker_count_that_contradicts_the_launcher(job, bin_dir):
     launch = [bin_dir / "peertrain-launch", "--workers", 2, "--", bin_dir / "peertrain"]
     assert_refused(run([*launch, *job.train_arguments("-w", 3)]), "--workers 3")
     assert_refused(run([*launch, *job.train_arguments("--max-restarts", 1)]), "peertrain-launch")
+    assert_refused(run([*launch, *job.train_arguments("--trace", "t")]), "set PEERTRAIN_TRACE")
+
+
+@pytest.mark.parametrize(("absent", "flags"), [(1, []), (0, ["--resume"])])
+def test_a_worker_that_never_arrives(job, bin_dir, absent, flags):
+    script = f'[ "$PEERTRAIN_RANK" = {absent} ] && exec sleep 600; exec "$@"'
+    worker = ["env", "PEERTRAIN_JOIN_TIMEOUT=1", "sh", "-c", script, "sh", bin_dir / "peertrain"]
+    launch = [bin_dir / "peertrain-launch", "--workers", 2, "--"]
+    result = run([*launch, *worker, *job.train_arguments(*flags)])
+    assert result.returncode == 1
+    assert f"rank {absent}" in result.stderr
 
 
 def test_workers_that_differ(job, bin_dir, sample, tmp_path):

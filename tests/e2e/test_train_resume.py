@@ -10,6 +10,7 @@ import subprocess
 import time
 
 import pytest
+from report_support import assert_views_match_metrics
 from train_support import TIMEOUT, Peertrain, assert_refused, environment, succeeded
 
 STEPS = 600
@@ -32,6 +33,7 @@ class SmallJob(Peertrain):
 
     def result(self):
         """All that must not depend on what befell the job."""
+        assert_views_match_metrics(self)
         keys = ("params_sha256", "best_score", "best_batches", "batches", "words", "evaluations")
         return (
             {key: self.summary()[key] for key in keys},
@@ -123,6 +125,15 @@ def test_a_killed_job_resumes_to_the_same_result(killed, undisturbed, workers):
     seconds = [line["seconds"] for line in killed.metrics()]
     assert seconds == sorted(seconds)
     assert list(killed.output.rglob(".peertrain-writer-*")) == []
+
+
+def test_the_owners_may_change_at_a_resume(killed, undisturbed):
+    position = 0
+    for owners in (2, 1):
+        result = killed.try_train("--resume", "-w", 3, "--checkpoint-every", 0, "--owners", owners)
+        assert resumed_at(result) > position
+        assert killed.result() == undisturbed
+        position = resumed_at(result)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -290,6 +301,12 @@ def test_a_disk_too_full_for_a_checkpoint_gives_a_warning(killed, undisturbed):
         ("--checkpoint-every -1", ["--checkpoint-every", "from 0 to"]),
         ("--max-restarts 1", ["--max-restarts", "add --workers"]),
         ("--heartbeat=2", ["--heartbeat", "add --workers"]),
+        ("--trace t.json", ["--trace", "add --workers"]),
+        ("--metrics 9100", ["--metrics", "add --workers"]),
+        ("--stall-warning 5", ["--stall-warning", "add --workers"]),
+        ("--join-timeout 5", ["--join-timeout", "add --workers"]),
+        ("--owners 0", ["--owners", "from 1 to"]),
+        ("-w 2 --join-timeout=soon", ["--join-timeout"]),
         ("-w 2 --min-workers 3", ["--min-workers"]),
     ],
 )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fault_support import PATIENCE, Run
 from launch_support import wait_until
+from report_support import assert_views_match_metrics
 from train_support import Peertrain, environment
 
 STEPS = 800
@@ -108,6 +109,7 @@ class Training:
             self.brake.release()
         for run in self.run, *others:
             run.finish()
+        assert_views_match_metrics(self.trainer)
         keys = ("params_sha256", "best_score", "best_batches", "batches", "words", "evaluations")
         best = self.output / "model-best"
         return {
