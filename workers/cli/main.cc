@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <new>
 
+#include "absl/strings/match.h"
 #include "base/status.h"
 #include "cli/command_line.h"
 #include "cli/doctor.h"
@@ -39,7 +40,12 @@ absl::Status ExecLauncher(const TrainCommand& command, const std::vector<std::st
 
 absl::Status RunTrain(TrainCommand command, const std::vector<std::string>& arguments) {
   Placement& placement = command.options.placement;
-  ASSIGN_OR_RETURN(placement, Placement::FromEnvironment());
+  const absl::StatusOr<Placement> found = Placement::FromEnvironment();
+  // That variable is refused for a lone worker, but the launcher will take it.
+  if (command.workers > 0 && absl::StartsWith(found.status().message(), "PEERTRAIN_TRACE is set")) {
+    return ExecLauncher(command, arguments);
+  }
+  ASSIGN_OR_RETURN(placement, found);
   if (!command.gpus.empty()) {
     if (!placement.gpus.empty() && placement.gpus != command.gpus) {
       return BadInput(
@@ -53,16 +59,12 @@ absl::Status RunTrain(TrainCommand command, const std::vector<std::string>& argu
   if (!launched && (command.workers > 1 || (command.workers == 1 && for_launcher))) {
     return ExecLauncher(command, arguments);
   }
-  if (for_launcher) {
-    return BadInput(command.launcher_flags[0], " is for the launcher: ",
-                    launched ? "give it to peertrain-launch, before the config or command"
-                             : "add --workers N, which starts one");
-  }
+  if (for_launcher) return RefuseLauncherFlag(command.launcher_flags[0], launched);
   // A late worker's launcher counts only the workers that it adds.
   if (placement.arrival == Arrival::kFounder && command.workers > 0 &&
       command.workers != placement.workers) {
-    return BadInput("--workers ", command.workers, " contradicts the launcher's --workers ",
-                    placement.workers, ": give only the launcher's");
+    return BadInput("--workers ", command.workers, " contradicts the ", placement.workers,
+                    " that the launcher or scheduler has started: give the number only there");
   }
   if (command.threads > 0) {
     placement.threads = command.threads;
