@@ -152,6 +152,8 @@ class Actor {
   const UpdateRule rule_;
   const JobOptions options_;
   const Placement placement_;
+  // Among many workers to a core, polling only takes the time of those that are waited for.
+  const bool spins_ = placement_.local_workers <= 4 * UsableCores();
   // In this order, because each uses those before it until it is destroyed.
   TimeBook time_;
   std::unique_ptr<Device> device_;

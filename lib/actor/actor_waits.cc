@@ -37,7 +37,7 @@ absl::Status Actor::Await(Exchange::Condition done, std::string (*awaited)(Parti
   int64_t batches_before = 0;
   for (;;) {
     const auto limit = coordinator_->hurried() ? 2ms : std::min(100ms, options_.timeout);
-    const bool is_done = exchange_.Wait(done, limit, /*spin_first=*/!timer);
+    const bool is_done = exchange_.Wait(done, limit, /*spin_first=*/spins_ && !timer);
     RETURN_IF_ERROR(TendPeers());
     if (is_done) return absl::OkStatus();
     // A worker whose data has run out may wait for as long as the others' lasts.
