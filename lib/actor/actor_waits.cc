@@ -14,7 +14,9 @@ using namespace std::chrono_literals;
 
 absl::Status Actor::Tend() {
   RETURN_IF_ERROR(exchange_.failure());
-  if (signals_ && CaughtSignal() != 0 && !StopServedJob()) coordinator_->Depart();
+  if (signals_ && CaughtSignal() != 0 && !(placement_.served_by_rank_zero && StopServedJob())) {
+    coordinator_->Depart();
+  }
   RETURN_IF_ERROR(coordinator_->Listen());
   TendPulse();
   // A snapshot that is cut now was asked for by a peer that has left the meeting, so it lies after
@@ -109,7 +111,7 @@ absl::Status Actor::Conclude(absl::Status outcome) {
   // A late worker that cannot get started is only a loss to the job.
   if (joined_ || placement_.arrival == Arrival::kFounder) coordinator_->Leave(outcome);
   exchange_.Disconnect();
-  EndServing();
+  if (placement_.served_by_rank_zero) EndServing();
   signals_.reset();
   state_ = State::kDone;
   return outcome_ = std::move(outcome);

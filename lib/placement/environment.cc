@@ -86,14 +86,13 @@ absl::Status MeetOnce(const std::optional<Scheduled>& scheduled, Placement& plac
   static std::optional<Placement> met;
   const std::lock_guard lock(mutex);
   if (!met) {
-    RETURN_IF_ERROR(placement.coordinator.empty()
-                        ? MeetThroughFolder(*scheduled, placement, timeout)
-                        : MeetAtAddress(placement, timeout));
+    RETURN_IF_ERROR(Meet(scheduled, placement, timeout));
     met = placement;
   }
   placement.coordinator = met->coordinator;
   placement.credentials = met->credentials;
   placement.arrival = met->arrival;
+  placement.served_by_rank_zero = true;
   return absl::OkStatus();
 }
 
@@ -125,16 +124,19 @@ absl::StatusOr<Placement> ReadPlacement(std::chrono::milliseconds timeout) {
 
   const bool alone = placement.workers == 1 && placement.coordinator.empty();
   ASSIGN_OR_RETURN(const bool served, SwitchVariable("PEERTRAIN_SERVE", scheduled && !alone));
-  if (alone && Variable("PEERTRAIN_TRACE")) {
+  if (alone && !served && Variable("PEERTRAIN_TRACE")) {
     return BadInput(
         "PEERTRAIN_TRACE is set, but a lone worker has no coordinator to write the trace: start it "
         "with peertrain-launch --workers 1");
   }
   if (placement.coordinator.empty() && (served ? !scheduled : !alone)) {
-    return BadInput("PEERTRAIN_SERVE is set, so PEERTRAIN_COORDINATOR must be too");
+    return BadInput("PEERTRAIN_SERVE is ", served ? 1 : 0, ", so set PEERTRAIN_COORDINATOR to ",
+                    served ? "rank 0's host and a free port" : "peertrain-server's host:port");
   }
-  if (served)
+  // A worker that peertrain-launch --join adds has ranks of its own, and may inherit the variable.
+  if (served && placement.arrival != Arrival::kExtra) {
     RETURN_IF_ERROR(MeetOnce(scheduled, placement, placement.join_timeout.value_or(timeout)));
+  }
   return placement;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "peertrain/placement.h"
@@ -9,13 +10,11 @@
 
 namespace peertrain {
 
-// Both set the placement's coordinator, credentials and arrival.
-
-// At the coordinator's address that the placement has.
-absl::Status MeetAtAddress(Placement& placement, std::chrono::milliseconds timeout);
-
-// At a free port, which rank 0 writes with a new secret into a folder that all hosts share.
-absl::Status MeetThroughFolder(const Scheduled& scheduled, Placement& placement,
-                               std::chrono::milliseconds timeout);
+// They meet at the placement's coordinator. If it has none, which takes a scheduler, rank 0 picks a
+// free port and writes it into a folder that all hosts share.
+//
+// Sets the placement's coordinator, credentials and arrival.
+absl::Status Meet(const std::optional<Scheduled>& scheduled, Placement& placement,
+                  std::chrono::milliseconds timeout);
 
 }  // namespace peertrain

@@ -4,13 +4,11 @@
 
 #include <algorithm>
 #include <climits>
-#include <vector>
+#include <numeric>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/status.h"
+#include "placement/slurm_lists.h"
 #include "placement/variables.h"
 
 namespace peertrain {
@@ -60,28 +58,26 @@ absl::StatusOr<Scheduled> ReadOpenMpi() {
   return found;
 }
 
-// "2(x3),1" is 2, 2, 2 and 1. Empty if it is malformed.
-std::vector<int> ExpandCounts(const std::string& text) {
-  std::vector<int> counts;
-  for (const absl::string_view run : absl::StrSplit(text, ',')) {
-    const std::pair<absl::string_view, absl::string_view> parts = absl::StrSplit(run, "(x");
-    int count = 0, times = 1;
-    if (!absl::SimpleAtoi(parts.first, &count) || count < 1 ||
-        (!parts.second.empty() &&
-         !absl::SimpleAtoi(absl::StripSuffix(parts.second, ")"), &times)) ||
-        times < 1 || times > kMaxWorkers) {
-      return {};
-    }
-    counts.insert(counts.end(), times, count);
+// srun fills one node after another unless it is told otherwise.
+std::vector<std::string> HostsOfSlurmRanks(const std::vector<int>& counts, int workers) {
+  const std::vector<std::string> nodes =
+      ExpandSlurmHosts(Variable("SLURM_STEP_NODELIST").value_or(""));
+  if (nodes.size() != counts.size() || std::reduce(counts.begin(), counts.end(), 0L) != workers ||
+      !Variable("SLURM_DISTRIBUTION").value_or("block").starts_with("block")) {
+    return {};
   }
-  return counts;
+  std::vector<std::string> hosts;
+  for (size_t node = 0; node < nodes.size(); ++node) {
+    hosts.insert(hosts.end(), counts[node], nodes[node]);
+  }
+  return hosts;
 }
 
 absl::StatusOr<Scheduled> ReadSlurm() {
   Scheduled found{"srun", ValuesOf({"SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID",
                                     "SLURM_RESTART_COUNT"})};
   const std::string text = Variable("SLURM_STEP_TASKS_PER_NODE").value_or("");
-  const std::vector<int> counts = ExpandCounts(text);
+  const std::vector<int> counts = ExpandSlurmCounts(text);
   if (counts.empty()) {
     return BadInput("SLURM_STEP_TASKS_PER_NODE is \"", absl::Utf8SafeCEscape(text),
                     "\", which is not as srun sets it");
@@ -94,6 +90,7 @@ absl::StatusOr<Scheduled> ReadSlurm() {
   // What a node has beyond this may differ between nodes, and all ranks must take the same.
   ASSIGN_OR_RETURN(found.threads, NumberVariable("SLURM_CPUS_PER_TASK", 1, INT_MAX, 1));
   found.has_own_gpu = Variable("SLURM_GPUS_PER_TASK").has_value();
+  found.hosts = HostsOfSlurmRanks(counts, found.workers);
   return found;
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -20,6 +21,8 @@ struct Scheduled {
   int threads = 1;
   // Whether each rank is shown only its own GPU.
   bool has_own_gpu = false;
+  // Each rank's, for messages. Empty if the engine does not say.
+  std::vector<std::string> hosts;
 };
 
 // Unset outside them, as in a batch script itself. Where one runs within another, the inner counts.

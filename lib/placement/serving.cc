@@ -28,7 +28,8 @@ Served& TheServed() {
 
 }  // namespace
 
-absl::Status StartServing(const std::string& address, Placement& placement) {
+absl::Status StartServing(const std::string& address, const std::vector<std::string>& hosts,
+                          Placement& placement) {
   ASSIGN_OR_RETURN(const auto stall_warning, ReadSeconds({"PEERTRAIN_STALL_WARNING"}));
   Served& served = TheServed();
   const std::lock_guard lock(served.mutex);
@@ -39,6 +40,7 @@ absl::Status StartServing(const std::string& address, Placement& placement) {
                         .credentials = placement.credentials,
                         .insecure = placement.insecure,
                         .heartbeat = placement.heartbeat,
+                        .hosts = hosts,
                         .stall_warning = stall_warning.value_or(server::kDefaultStallWarning),
                         .in_worker = true,
                         .ports = placement.ports,

@@ -9,8 +9,10 @@
 
 namespace peertrain {
 
-// Listens on this host:port, and sets the placement's coordinator and credentials.
-absl::Status StartServing(const std::string& address, Placement& placement);
+// Listens on this host:port, and sets the placement's coordinator and credentials. `hosts` has each
+// rank's, or is empty.
+absl::Status StartServing(const std::string& address, const std::vector<std::string>& hosts,
+                          Placement& placement);
 // These files go when the coordinator does.
 void RemoveAfterServing(std::vector<std::string> files);
 

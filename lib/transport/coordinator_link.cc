@@ -28,6 +28,10 @@ class GrpcLink final : public CoordinatorLink {
       : placement_(std::move(placement)), tend_(std::move(tend)), on_news_(std::move(on_news)) {}
 
   absl::StatusOr<Access> Reach(Duration timeout) override {
+    if (placement_.served_by_rank_zero && epoch_ == 0) {
+      // It has answered before, so there is no start to wait for.
+      timeout = std::min(timeout, std::max(placement_.heartbeat, kAnswerTimeout));
+    }
     AwakeTimer timer;
     absl::Status obstacle;
     for (;;) {
@@ -44,6 +48,10 @@ class GrpcLink final : public CoordinatorLink {
       if (std::exchange(dialed_, true)) std::this_thread::sleep_for(kRetryInterval);
       obstacle = Dial();
       if (!obstacle.ok() && !absl::IsNotFound(obstacle)) return End(obstacle);
+    }
+    if (placement_.served_by_rank_zero) {
+      obstacle =
+          absl::UnavailableError("rank 0 runs it, so look for the cause in that rank's output");
     }
     // A handshake that fails looks like a coordinator that is not there.
     if (obstacle.ok() && epoch_ == 0 && !IsLoopback(placement_.coordinator)) {

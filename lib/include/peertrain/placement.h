@@ -64,14 +64,16 @@ struct PEERTRAIN_EXPORT Placement {
   PortRange ports;
   // Takes the place of JobOptions::join_timeout.
   std::optional<std::chrono::milliseconds> join_timeout;
+  // Whether rank 0 runs the coordinator, which has answered already and cannot outlive that rank.
+  bool served_by_rank_zero = false;
 
   // Reads the PEERTRAIN_ variables that peertrain-launch sets, which docs/launcher.md lists, or
   // else those of srun, mpirun or torchrun. With none of them, the process is a job of its own.
   // Threads default to an equal share of UsableCores().
   //
-  // Where no launcher is the coordinator, the first call starts one on rank 0, and waits for it on
-  // the others; see docs/clusters.md. InvalidArgument names a variable that is malformed or
-  // missing.
+  // Where no launcher is the coordinator, the first call starts one on rank 0, prints its address
+  // on stderr, and waits for it on the others; see docs/schedulers.md. InvalidArgument names a
+  // variable that is malformed or missing.
   static absl::StatusOr<Placement> FromEnvironment();
 };
 
