@@ -73,14 +73,16 @@ void PrintUpdates(const Worker& worker, const ModeOptions& exchange, const Batch
 
 void PrintRecovery(const TrainOptions& options, const JobRecord& record, bool inherited) {
   const std::string& address = options.placement.coordinator;
-  if (!address.empty()) {
+  // Rank 0 has said how other hosts reach a coordinator of its own.
+  if (!address.empty() && !options.placement.served_by_rank_zero) {
     // Credentials that were named by the user lie elsewhere than in the launcher's own folder.
     const bool named = !options.placement.credentials.empty() &&
                        !options.placement.credentials.starts_with("/tmp/peertrain-");
     PrintLine(absl::StrCat("Address    ", address, "; to add workers: peertrain-launch --join ",
                            address, named ? " --credentials FILE" : "",
                            options.placement.insecure ? " --insecure" : "", " --workers N"));
-  } else if (options.recovery.snapshot_seconds || !options.recovery.snapshots) {
+  } else if (address.empty() &&
+             (options.recovery.snapshot_seconds || !options.recovery.snapshots)) {
     PrintWarning("--snapshot-every and --no-snapshots have no effect on a worker without peers");
   }
   if (options.recovery.start != Recovery::Start::kResume) return;
