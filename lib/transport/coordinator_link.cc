@@ -10,6 +10,7 @@
 #include "transport/awake_timer.h"
 #include "transport/coordinator_call.h"
 #include "transport/coordinator_wire.h"
+#include "transport/endpoint.h"
 
 namespace peertrain {
 namespace {
@@ -21,6 +22,7 @@ constexpr char kRollbackMark[] = "peertrain/rollback";
 constexpr milliseconds kAnswerTimeout = std::chrono::seconds(5);
 constexpr milliseconds kTendInterval(10);
 constexpr milliseconds kRetryInterval(50);
+constexpr milliseconds kLookUpInterval = std::chrono::seconds(1);
 
 class GrpcLink final : public CoordinatorLink {
  public:
@@ -43,6 +45,7 @@ class GrpcLink final : public CoordinatorLink {
       if (tend_) tend_().IgnoreError();
       if (call_ != nullptr) {
         Take(call_->Receive(kTendInterval));
+        if (call_ != nullptr && !call_->connected() && HasMoved()) Replace(nullptr);
         continue;
       }
       if (std::exchange(dialed_, true)) std::this_thread::sleep_for(kRetryInterval);
@@ -176,8 +179,22 @@ class GrpcLink final : public CoordinatorLink {
     if (epoch_ == 0) {
       ASSIGN_OR_RETURN(access_, AccessFor(placement_));
     }
+    dialed_ip_ = LookUp();
     Replace(std::make_unique<CoordinatorCall>(placement_.coordinator, *access_, on_news_));
     return absl::OkStatus();
+  }
+
+  // Empty if the name has no address.
+  std::string LookUp() {
+    since_look_up_ = {};
+    return Resolve(placement_.coordinator).value_or(Endpoint()).ip;
+  }
+
+  // A coordinator that is started again, as in a new pod, may have another address.
+  bool HasMoved() {
+    if (!since_look_up_.HasRun(kLookUpInterval)) return false;
+    const std::string ip = LookUp();
+    return !ip.empty() && ip != dialed_ip_;
   }
 
   void Replace(std::unique_ptr<CoordinatorCall> call) {
@@ -272,6 +289,8 @@ class GrpcLink final : public CoordinatorLink {
   const std::function<void()> on_news_;
   std::optional<Access> access_;
   bool dialed_ = false;
+  std::string dialed_ip_;
+  AwakeTimer since_look_up_;
   // Guards changes of call_ against Abort.
   std::mutex mutex_;
   std::unique_ptr<CoordinatorCall> call_;

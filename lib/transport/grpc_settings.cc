@@ -83,12 +83,10 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Acc
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, HandshakeMs(access));
   const absl::StatusOr<Endpoint> endpoint = Resolve(address);
   // For "localhost" gRPC would try [::1] too, where a stranger could listen and pass a proof on.
-  // With TLS it may follow a name to a restarted coordinator's new address.
-  const bool by_name = !endpoint.ok() || (access.tls && !endpoint->everywhere() &&
-                                          !IsIpAddress(HostOf(address).value_or("")));
+  // Its own resolver also asks DNS about names in /etc/hosts, and waits seconds if none answers.
   const std::string target =
-      by_name ? address
-              : (endpoint->is_ipv6() ? "ipv6:" : "ipv4:") + endpoint->Dialable().ToString();
+      endpoint.ok() ? (endpoint->is_ipv6() ? "ipv6:" : "ipv4:") + endpoint->Dialable().ToString()
+                    : address;
   if (!access.tls) {
     return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
   }
