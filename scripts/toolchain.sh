@@ -11,6 +11,12 @@ python_packages=(python3-venv)
 deb_packages=(dpkg-dev file)
 fuzz_packages=(clang libclang-rt-dev)
 test_packages=("${python_packages[@]}" "${deb_packages[@]}" "${fuzz_packages[@]}" git make)
+# The real engines that the slow tests start. Some are daemons; see use_engines.
+engine_packages=(
+  iproute2 bubblewrap tini
+  slurmctld slurmd slurm-client munge openmpi-bin
+)
+image_packages=("${python_packages[@]}" buildah debootstrap)
 bench_packages=("${python_packages[@]}" libgloo-dev)
 # clang-tidy cannot read GCC's omp.h. Its plugin needs the headers of Clang and LLVM.
 lint_packages=("${bench_packages[@]}" clang-format clang-tidy libomp-dev libclang-dev llvm-dev)
@@ -19,6 +25,7 @@ lint_packages=("${bench_packages[@]}" clang-format clang-tidy libomp-dev libclan
 oldest_versions=(g++=4:12 cmake=3.25 libgrpc++-dev=1.51 libhwy-dev=1.0 libdnnl-dev=2.6)
 
 conda_prefix=$root/.tools/conda
+engines_prefix=$root/.tools/engines
 venv=$root/.tools/venv
 
 have() { command -v "$1" >/dev/null; }
@@ -45,10 +52,9 @@ can_be_root() {
   ((EUID == 0)) || { have sudo && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; }
 }
 
-apt_get() {
-  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120 "$@")
-  if ((EUID == 0)); then "${command[@]}"; else sudo "${command[@]}"; fi
-}
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+apt_get() { as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120 "$@"; }
 
 # use_system PACKAGE...: installs those that are missing. When the system cannot provide them, fails
 # with the reason in $obstacle.
@@ -73,18 +79,31 @@ use_system() {
   new_enough installed_version
 }
 
-create_conda_environment() {
-  local tool specs
-  for tool in "${MAMBA_EXE:-}" micromamba "${CONDA_EXE:-}" conda ""; do
-    if [[ -n $tool ]] && have "$tool"; then break; fi
+# Prints nothing if there is none.
+conda_tool() {
+  local tool
+  for tool in "${MAMBA_EXE:-}" micromamba "${CONDA_EXE:-}" conda; do
+    if [[ -n $tool ]] && have "$tool"; then
+      echo "$tool"
+      return
+    fi
   done
-  [[ -n $tool ]] ||
+}
+
+# conda_create PREFIX LIST: the copy of the list in PREFIX says that it is complete.
+conda_create() {
+  local specs
+  mapfile -t specs < <(grep -v '^#' "$2")
+  rm -rf "$1"
+  "$(conda_tool)" create --yes --prefix "$1" --override-channels --channel conda-forge "${specs[@]}"
+  cp "$2" "$1/"
+}
+
+create_conda_environment() {
+  [[ -n $(conda_tool) ]] ||
     die "$obstacle, and neither micromamba nor conda is in PATH: install one of them, which needs no root"
   say "creating $conda_prefix from conda-forge, because $obstacle"
-  mapfile -t specs < <(grep -v '^#' "$root/scripts/conda-packages.txt")
-  rm -rf "$conda_prefix"
-  "$tool" create --yes --prefix "$conda_prefix" --override-channels --channel conda-forge "${specs[@]}"
-  cp "$root/scripts/conda-packages.txt" "$conda_prefix/"
+  conda_create "$conda_prefix" "$root/scripts/conda-packages.txt"
 }
 
 # Needs no `conda activate`: CMake is told where everything is, and programs find their libraries
@@ -116,6 +135,39 @@ use_toolchain() {
     *) usage_error "PEERTRAIN_TOOLCHAIN is '$toolchain': set it to system or conda" ;;
   esac
   if [[ $toolchain == conda ]]; then use_conda; fi
+}
+
+# use_system for daemons, which Debian would start at once and at every boot. It leaves alone those
+# that were installed before, and a policy of the system's own.
+use_system_without_daemons() (
+  local policy=/usr/sbin/policy-rc.d package units missing=()
+  for package in "$@"; do
+    [[ -n $(installed_version "$package") ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  have apt-get && can_be_root || return 1
+  if [[ ! -e $policy ]]; then
+    trap 'as_root rm -f "$policy"' EXIT
+    printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy" || return 1
+  fi
+  use_system "${missing[@]}" || return 1
+  mapfile -t units < <(dpkg-query --listfiles "${missing[@]}" |
+    sed -nE 's#.*/systemd/system/([^/@]+\.(service|socket))$#\1#p')
+  if have systemctl && ((${#units[@]} > 0)); then as_root systemctl disable "${units[@]}"; fi
+)
+
+# The tests that lack an engine say so, and are skipped.
+use_engines() {
+  use_system_without_daemons "${engine_packages[@]}" ||
+    say "SKIPPED: the tests that need ${engine_packages[*]}, which take apt and root to install"
+  local list=$root/scripts/conda-engines.txt
+  if cmp -s "$list" "$engines_prefix/${list##*/}"; then return; fi
+  if [[ -z $(conda_tool) ]]; then
+    say "SKIPPED: the tests of torchrun, Kubernetes and Compose, which take micromamba or conda to install"
+    return
+  fi
+  say "creating $engines_prefix from conda-forge"
+  conda_create "$engines_prefix" "$list"
 }
 
 # Call use_toolchain first. pip leaves alone what is there, without asking the network.
