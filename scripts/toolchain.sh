@@ -11,9 +11,11 @@ python_packages=(python3-venv)
 deb_packages=(dpkg-dev file)
 fuzz_packages=(clang libclang-rt-dev)
 test_packages=("${python_packages[@]}" "${deb_packages[@]}" "${fuzz_packages[@]}" git make)
+# The tests of several hosts start their own sshd, and check metrics with promtool.
+host_packages=(iproute2 openssh-client openssh-server prometheus)
 # The real engines that the slow tests start. Some are daemons; see use_engines.
 engine_packages=(
-  iproute2 bubblewrap tini
+  bubblewrap tini
   slurmctld slurmd slurm-client munge openmpi-bin
 )
 image_packages=("${python_packages[@]}" buildah debootstrap)
@@ -155,6 +157,11 @@ use_system_without_daemons() (
     sed -nE 's#.*/systemd/system/([^/@]+\.(service|socket))$#\1#p')
   if have systemctl && ((${#units[@]} > 0)); then as_root systemctl disable "${units[@]}"; fi
 )
+
+use_host_tools() {
+  use_system_without_daemons "${host_packages[@]}" ||
+    say "SKIPPED: the tests that need ${host_packages[*]}, which take apt and root to install"
+}
 
 # The tests that lack an engine say so, and are skipped.
 use_engines() {
