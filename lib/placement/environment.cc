@@ -133,8 +133,7 @@ absl::StatusOr<Placement> ReadPlacement(std::chrono::milliseconds timeout) {
     return BadInput("PEERTRAIN_SERVE is ", served ? 1 : 0, ", so set PEERTRAIN_COORDINATOR to ",
                     served ? "rank 0's host and a free port" : "peertrain-server's host:port");
   }
-  // A worker that peertrain-launch --join adds has ranks of its own, and may inherit the variable.
-  if (served && placement.arrival != Arrival::kExtra) {
+  if (served) {
     RETURN_IF_ERROR(MeetOnce(scheduled, placement, placement.join_timeout.value_or(timeout)));
   }
   return placement;

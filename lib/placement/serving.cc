@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "base/status.h"
@@ -71,7 +72,13 @@ void EndServing() {
   const std::lock_guard lock(served.mutex);
   if (served.server == nullptr || served.process != getpid()) return;
   served.server->ProcessEnded(/*rank=*/0, /*alive=*/0);
-  served.server->WaitFor(kForOthersToLeave);
+  const server::CoordinatorServer::Standing job = served.server->standing();
+  if (job.epoch == 0 && !(job.failure && job.failure->kind == server::Failure::Kind::kLate)) {
+    // Ranks that are still on their way would otherwise find nobody to tell them, and wait.
+    std::this_thread::sleep_for(kForOthersToLeave);
+  } else {
+    served.server->WaitFor(kForOthersToLeave);
+  }
   served.server.reset();
   for (const std::string& file : std::exchange(served.files, {})) unlink(file.c_str());
 }
