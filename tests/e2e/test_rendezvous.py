@@ -1,12 +1,15 @@
 """Workers that no launcher has started, on loopback. test_slurm.py and others have real engines."""
 
+import contextlib
 import json
+import os
 import signal
 import socket
 
 import pytest
-from cluster_support import WATCH
+from cluster_support import ROOT, WATCH
 from fault_support import Run, checkpoint_position
+from launch_support import wait_until
 
 
 @pytest.fixture
@@ -47,6 +50,18 @@ def start(steady, place, rank, *settings, **variables):
 def start_all(steady, place, *settings, **variables):
     """Rank 0 comes last."""
     return [start(steady, place, rank, *settings, **variables) for rank in (2, 1, 0)][::-1]
+
+
+def open_once_read(pipe):
+    opened = []
+
+    def has_reader():
+        with contextlib.suppress(OSError):
+            opened.append(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK))
+        return opened
+
+    wait_until(has_reader)
+    return os.fdopen(opened[0], "w")
 
 
 def test_ranks_meet_and_one_that_is_started_again_rejoins(steady, place, undisturbed):
@@ -95,6 +110,23 @@ def test_who_is_missing_is_named(steady, place):
     run = start(steady, place, 0, JOIN_TIMEOUT=0.2)
     run.finish(1)
     assert run.find(f"error: timed out waiting for ranks 1, 2 to join at {run.wait_for(WATCH)[1]}")
+
+
+def test_those_who_have_met_rank_0_do_not_wait_for_its_return(steady, in_folder, bin_dir, sample):
+    """Or the trainer would wait for the 10 minutes that it gives ranks to read their data."""
+    first = start(steady, in_folder, 0)
+    config = steady.folder / "config.cfg"
+    os.mkfifo(config)
+    other = Run(
+        steady.launcher.like(bin_dir / "peertrain"), "train", config, env=in_folder(1), cwd=ROOT
+    )
+    # It opens its config once it has met rank 0.
+    with open_once_read(config) as pipe:
+        first.process.kill()
+        first.finish(-signal.SIGKILL)
+        pipe.write((sample / "config.cfg").read_text())
+    other.finish(1)
+    assert other.find("error: .* could not be reached .*: rank 0 runs it")
 
 
 def test_a_busy_port_and_an_open_folder_are_refused(steady, at_address, in_folder):

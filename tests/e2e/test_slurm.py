@@ -62,6 +62,32 @@ def test_a_program_of_ones_own_ends_as_on_one_host(slurm, bin_dir, layout):
     assert printed_hash(run) == printed_hash(on_one_host(bin_dir, "softmax_regression"))
 
 
+def test_the_interface_and_the_ports_are_kept_to(slurm, steady, undisturbed):
+    env = {"PEERTRAIN_INTERFACE": "ib0,cable", "PEERTRAIN_PORT_RANGE": "7000-7002"}
+    run = slurm.srun("-N2", "-n4", steady.program, steady.folder, env=env)
+    steady.await_batch(run)
+    sockets = [line.split() for line in slurm.ask("ss", "-Hltnp") if "steady_worker" in line]
+    assert sorted(words[3].replace("[::ffff:", "").replace("]", "") for words in sockets) == [
+        f"{slurm.cluster.network.address(1)}:{port}" for port in (7000, 7001, 7002)
+    ]
+    assert steady.finish(run) == undisturbed
+
+
+def test_with_an_address_the_hosts_need_no_shared_folder(slurm, bin_dir, tmp_path):
+    env = {"PEERTRAIN_COORDINATOR": "host1:7070", "PEERTRAIN_CREDENTIALS": tmp_path / "key"}
+    run = slurm.srun("-N3", "-n4", "softmax_regression", env=env | {"HOME": "/nonexistent"})
+    run.finish()
+    assert printed_hash(run) == printed_hash(on_one_host(bin_dir, "softmax_regression"))
+
+
+def test_what_only_rank_0_refuses_ends_all(slurm, tmp_path):
+    (tmp_path / "summary.json").touch()
+    run = slurm.srun("-N2", "-n3", "peertrain", "train", *ner_arguments(tmp_path))
+    run.finish(2)
+    assert len(run.find("error: .*give --overwrite")) == 1
+    assert len(run.find("error: .*rank 0")) == 2
+
+
 def test_a_nodes_tasks_take_its_gpus_in_turn(slurm, emulator, tmp_path):
     tiny = ("--vars.width", 16, "--training.max_steps", 4, "--corpora.dev.limit", 4)
     train = ["peertrain", "train", *ner_arguments(tmp_path), *tiny]
@@ -88,9 +114,15 @@ def test_a_rank_0_that_never_arrives_is_named(slurm):
     assert run.find(r"error: rank 3 on host3 has not met rank 0 on host1: .*/\.peertrain/srun-")
 
 
-def test_what_rank_0_prints_lets_another_host_in(slurm, steady, undisturbed):
+def test_what_rank_0_prints_lets_another_host_watch_and_join(slurm, steady, undisturbed):
     run = slurm.srun("-N2", "-n2", steady.program, steady.folder)
     address, credentials = run.wait_for(WATCH).groups()
+    steady.await_batch(run)
+    status = slurm.cluster.run(
+        3, "peertrain-launch", "--status", address, "--credentials", credentials
+    )
+    assert status.find(r"\b1 +host2\b"), status.story()
+
     joining = ["--join", address, "--credentials", credentials, "--workers", 1]
     guest = slurm.cluster.start(3, "peertrain-launch", *joining, *steady.command())
     steady.await_batch(guest, workers=3)
@@ -99,8 +131,8 @@ def test_what_rank_0_prints_lets_another_host_in(slurm, steady, undisturbed):
 
 def submit(slurm, tmp_path):
     """Returns in mid-run, with rank 3 frozen so that the job stays there."""
-    arguments = [*ner_arguments(tmp_path / "out"), *LONG]
-    job, log = slurm.sbatch(tmp_path / "log", SCRIPT, *arguments)
+    config, _, output, *options = ner_arguments(tmp_path / "out")
+    job, log = slurm.sbatch(tmp_path / "log", SCRIPT, config, output, *options, *LONG)
     log.wait_for("Resumed +from the beginning")
     worker = slurm.cluster.workers("SLURM_PROCID")[3]
     metrics = tmp_path / "out" / "metrics.jsonl"
@@ -124,10 +156,19 @@ def test_the_example_resumes_after_a_requeue(slurm, long_hash, tmp_path):
     assert hash_in(tmp_path / "out") == long_hash
 
 
-def test_the_example_requeues_itself_when_a_worker_is_killed(slurm, long_hash, tmp_path):
+def test_the_example_goes_on_when_a_worker_is_killed(slurm, long_hash, tmp_path):
     job, log, worker = submit(slurm, tmp_path)
     os.kill(worker, signal.SIGKILL)
-    log.wait_for(r"Resumed +from batch", log.now())
+    log.wait_for("the job goes on with 3 workers")
+    assert slurm.outcome(job) == ("COMPLETED", 0)
+    assert hash_in(tmp_path / "out") == long_hash
+
+
+def test_the_example_requeues_itself_when_all_workers_are_killed(slurm, long_hash, tmp_path):
+    job, log, _ = submit(slurm, tmp_path)
+    for worker in slurm.cluster.workers("SLURM_PROCID").values():
+        os.kill(worker, signal.SIGKILL)
+    log.wait_for(r"Resumed +from batch")
     assert slurm.outcome(job) == ("COMPLETED", 1)
     assert hash_in(tmp_path / "out") == long_hash
 
@@ -149,6 +190,6 @@ def test_the_example_saves_and_stays_away_when_it_is_cancelled(slurm, tmp_path):
 
 
 def test_the_example_does_not_retry_bad_input(slurm, tmp_path):
-    job, log = slurm.sbatch(tmp_path / "log", SCRIPT, "missing.cfg", "--output", tmp_path / "out")
+    job, log = slurm.sbatch(tmp_path / "log", SCRIPT, "missing.cfg", tmp_path / "out")
     log.wait_for("error: .*missing.cfg")
     assert slurm.outcome(job) == ("FAILED", 0)

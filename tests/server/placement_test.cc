@@ -34,9 +34,10 @@ double QuotaWith(const Pairs& files) {
 
 absl::StatusOr<Placement> PlacementWith(const Pairs& variables) {
   const auto clear = [] {
-    for (const std::string name : {"COORDINATOR", "RANK", "WORKERS", "THREADS", "GPUS",
-                                   "LOCAL_RANK", "LOCAL_WORKERS", "SHARED_MEMORY", "CREDENTIALS",
-                                   "INSECURE", "HEARTBEAT", "ARRIVAL", "THREADS_BY_DEFAULT"}) {
+    for (const std::string name :
+         {"COORDINATOR", "RANK", "WORKERS", "THREADS", "GPUS", "LOCAL_RANK", "LOCAL_WORKERS",
+          "SHARED_MEMORY", "CREDENTIALS", "INSECURE", "HEARTBEAT", "ARRIVAL", "THREADS_BY_DEFAULT",
+          "SERVE", "INTERFACE", "PORT_RANGE", "JOIN_TIMEOUT", "TRACE"}) {
       unsetenv(("PEERTRAIN_" + name).c_str());
     }
   };
@@ -149,6 +150,24 @@ TEST_CASE("Access, the heartbeat and the way of arrival come from the environmen
   CHECK(Unwrap(PlacementWith(variables)).arrival == Arrival::kReplacement);
 }
 
+TEST_CASE("The interface, the ports and the time to join come from the environment") {
+  CHECK_FALSE(Unwrap(PlacementWith({})).join_timeout);
+  const Placement chosen = Unwrap(PlacementWith(
+      {{"INTERFACE", "ib0,eth0"}, {"PORT_RANGE", "7000-7009"}, {"JOIN_TIMEOUT", "1.5"}}));
+  CHECK(chosen.interface == "ib0,eth0");
+  CHECK(chosen.ports.first == 7000);
+  CHECK(chosen.ports.last == 7009);
+  CHECK(chosen.join_timeout == std::chrono::milliseconds(1500));
+  for (const char* range : {"7000", "9-8", "0-8", "8-65536", "1-2-3"}) {
+    CheckBadInput(PlacementWith({{"PORT_RANGE", range}}), "such as 7000-7100");
+  }
+}
+
+TEST_CASE("A worker that is alone has no coordinator to serve or to trace") {
+  CheckBadInput(PlacementWith({{"SERVE", "1"}}), "set PEERTRAIN_COORDINATOR to rank 0's host");
+  CheckBadInput(PlacementWith({{"TRACE", "trace.json"}}), "PEERTRAIN_TRACE is set");
+}
+
 TEST_CASE("Threads are by default unless they are set, and not marked as a default") {
   CHECK(Unwrap(PlacementWith({})).threads_by_default);
   CHECK_FALSE(Unwrap(PlacementWith({{"THREADS", "2"}})).threads_by_default);
@@ -169,7 +188,8 @@ TEST_CASE("A variable that is malformed or missing is named") {
   CheckBadInput(with("THREADS", "0"), "PEERTRAIN_THREADS");
   CheckBadInput(with("LOCAL_WORKERS", "3"), "PEERTRAIN_LOCAL_WORKERS");
   CheckBadInput(with("GPUS", "0;1"), "in PEERTRAIN_GPUS");
-  for (const std::string name : {"INSECURE", "HEARTBEAT", "ARRIVAL", "THREADS_BY_DEFAULT"}) {
+  for (const std::string name :
+       {"INSECURE", "HEARTBEAT", "ARRIVAL", "THREADS_BY_DEFAULT", "SERVE", "JOIN_TIMEOUT"}) {
     CheckBadInput(with(name, "yes"), "PEERTRAIN_" + name + " is \"yes\"");
   }
   for (const char* seconds : {"0.09", "-1", "nan", "inf", "5s"}) {
