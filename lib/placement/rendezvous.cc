@@ -112,7 +112,7 @@ absl::Status TryAnnounced(const RendezvousFiles& files, Placement& placement) {
     const int error = TryToConnect(endpoint, 1s);
     Placement candidate = placement;
     candidate.coordinator = endpoint.ToString();
-    const absl::Status answer =
+    absl::Status answer =
         error == 0 ? Knock(candidate, 5s) : absl::UnavailableError(std::strerror(error));
     if (answer.ok()) placement = candidate;
     if (answer.ok() || absl::IsInvalidArgument(answer)) return answer;
