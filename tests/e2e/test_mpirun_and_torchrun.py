@@ -101,7 +101,8 @@ def test_a_rank_that_never_arrives_is_named(engine):
 
 def test_sigterm_saves_first(engine, steady, undisturbed):
     command = [steady.program, steady.folder, "start=resume"]
-    runs = engine.start(*command)
+    # A busy machine may need more than mpirun's one second to save.
+    runs = engine.start(*command, env={"OMPI_MCA_odls_base_sigkill_timeout": "3"})
     reached = steady.await_batch(runs[0], 48)
     for run in runs:
         run.process.send_signal(signal.SIGTERM)
