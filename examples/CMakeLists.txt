@@ -18,6 +18,8 @@ if(PROJECT_IS_TOP_LEVEL)
     enable_language(CUDA)
     # Or an older host compiler's libstdc++ would be linked in place of the C++ compiler's.
     list(FILTER CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES EXCLUDE REGEX "/gcc/")
+    # Or Debian 12's CMake would fail on a toolkit without nvToolsExt.
+    set(CMAKE_MINIMUM_REQUIRED_VERSION 3.24)
     find_package(CUDAToolkit REQUIRED)
   endif()
 endif()
