@@ -126,7 +126,8 @@ absl::Status Actor::AwaitPeers(const Membership& membership) {
     return std::ranges::count(state.connected, false) == 0;
   };
   // The coordinator gives up a frozen peer sooner than this.
-  const std::chrono::milliseconds patience = 2 * placement_.heartbeat + 10ms * layout_.workers;
+  const std::chrono::milliseconds patience =
+      2 * placement_.heartbeat + CrowdAllowance(layout_.workers - 1);
   // At the job's start, a failed call is the network's fault, unless the epoch ends meanwhile.
   constexpr auto kAfterFailedCall = 1s;
   const bool founding = !joined_ && placement_.arrival == Arrival::kFounder;

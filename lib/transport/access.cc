@@ -1,5 +1,6 @@
 #include "transport/access.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 
@@ -50,6 +51,11 @@ absl::StatusOr<Access> AccessFor(const Placement& placement) {
     ASSIGN_OR_RETURN(access.host, LocalHostTowards(coordinator));
   }
   return access;
+}
+
+std::chrono::milliseconds CrowdAllowance(int connections) {
+  constexpr int kFew = 3, kMostCounted = 100;
+  return std::chrono::milliseconds(200) * std::clamp(connections - kFew, 0, kMostCounted);
 }
 
 std::string AddressToDial(const std::string& address, const Access& access) {

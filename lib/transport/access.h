@@ -28,6 +28,9 @@ struct Access {
   int connections = 1;
 };
 
+// How much longer connecting may take when each worker makes this many connections at once.
+std::chrono::milliseconds CrowdAllowance(int connections);
+
 // A new secret, key and certificate.
 absl::StatusOr<std::shared_ptr<const Credentials>> MakeCredentials();
 

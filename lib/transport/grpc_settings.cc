@@ -37,7 +37,11 @@ int PingIntervalMs(const Access& access) {
   return static_cast<int>(std::min<int64_t>(interval, std::numeric_limits<int>::max() - 1));
 }
 
-int HandshakeMs(const Access& access) { return std::max(HeartbeatMs(access), kLeastHandshakeMs); }
+int HandshakeMs(const Access& access) {
+  const int64_t limit =
+      std::max(HeartbeatMs(access), kLeastHandshakeMs) + CrowdAllowance(access.connections).count();
+  return static_cast<int>(std::min<int64_t>(limit, std::numeric_limits<int>::max() - 1));
+}
 
 void PrepareProcess() {
   // Debian builds Abseil with this debugging aid on, and gRPC pays for it at every lock.
