@@ -51,8 +51,9 @@ absl::StatusOr<std::optional<ServerPlan>> Parse(int argc, char** argv) {
   }
   if (port) {
     std::string host = flags.listen.value_or("127.0.0.1");
-    if (flags.interface) {
-      ASSIGN_OR_RETURN(host, AddressOfInterface(*flags.interface));
+    const auto interface = flags.interface ? flags.interface : Variable("PEERTRAIN_INTERFACE");
+    if (interface && !flags.listen) {
+      ASSIGN_OR_RETURN(host, AddressOfInterface(*interface));
     }
     std::string address = WithPort(host);
     if (address == host) return BadInput("--listen and --port both name a port: give one");

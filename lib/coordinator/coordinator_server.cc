@@ -162,7 +162,7 @@ class GrpcCoordinator final : public CoordinatorServer {
     return job_->TakeWarnings();
   }
 
-  void ProcessEnded(int rank, int alive) override {
+  void ProcessEnded(int rank, std::optional<int> alive) override {
     const std::lock_guard lock(mutex_);
     job_->ProcessEnded(rank, alive);
     SendReplies();

@@ -63,7 +63,7 @@ class CoordinatorServer {
   virtual void WaitFor(std::chrono::milliseconds limit) = 0;
 
   // As in Job.
-  virtual void ProcessEnded(int rank, int alive) = 0;
+  virtual void ProcessEnded(int rank, std::optional<int> alive) = 0;
   virtual void Stop() = 0;
   virtual Standing standing() const = 0;
   virtual Description Describe() const = 0;

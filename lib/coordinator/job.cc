@@ -235,7 +235,8 @@ void Job::Lose(CallId call, const std::string& cause) {
       lost.Name(), " ", cause, lost.attempt >= 0 ? absl::StrCat(" in batch ", lost.attempt) : "");
   if (state_ == JobState::kFounding && lost.application.arrival == Arrival::kFounder) {
     return Fail(Failure::Kind::kLost, LaunchedRank(lost),
-                absl::AbortedError(news + " before the job began"));
+                absl::AbortedError(absl::StrCat(NameFounders({lost.application.member.rank}), " ",
+                                                cause, " before the job began")));
   }
   if (state_ != JobState::kRunning || !lost.is_member()) return;
   last_lost_ = LaunchedRank(lost);
@@ -259,7 +260,7 @@ void Job::EndEpoch(const std::string& cause) {
   Tell(Members(), Regroup{cause});
 }
 
-void Job::ProcessEnded(int rank, int alive) {
+void Job::ProcessEnded(int rank, std::optional<int> alive) {
   launched_ = alive;
   never_coming_.insert(rank);
   Advance();

@@ -123,8 +123,8 @@ class Job {
   void Tick(std::chrono::milliseconds now);
 
   // From whoever started the workers. A founder with this rank that has not joined never will, and
-  // `alive` of its processes are left, replacements included.
-  void ProcessEnded(int rank, int alive);
+  // `alive` of its processes are left, replacements included; unset where others start some too.
+  void ProcessEnded(int rank, std::optional<int> alive);
   // Ends the job, after a checkpoint if it has a folder for them.
   void Stop();
 

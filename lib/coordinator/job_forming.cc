@@ -273,6 +273,9 @@ void Job::Form() {
   }
   if (!shortage.empty()) {
     broken_since_.reset();
+    if (!short_since_ && !launched_ && !rules_.hosts.empty()) {
+      Warn(absl::StrCat(cause_, ", and ", shortage, "; waiting for more"));
+    }
     if (!short_since_) short_since_ = now_;
     const bool none_coming = launched_ && *launched_ < rules_.min_workers;
     if (!none_coming && now_ - *short_since_ < (launched_ ? 10 : 1) * rules_.patience) return;

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -25,13 +26,32 @@ std::string NameEvent(const char* kind, int process, int thread, const std::stri
                          kind, process, thread, AsJsonText(name));
 }
 
+bool HoldsSomethingElse(const std::string& path) {
+  constexpr std::string_view kStart = "[\n{\"ph\":";
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return false;
+  std::string start(kStart.size(), '\0');
+  start.resize(std::ifstream(path).read(start.data(), std::ssize(start)).gcount());
+  return !start.empty() && start != kStart;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<TraceFile>> TraceFile::Create(const std::string& path) {
+  const std::string refusal = "cannot write the trace " + absl::Utf8SafeCEscape(path) + ": ";
+  if (HoldsSomethingElse(path)) {
+    return BadInput(refusal, "that file holds something else; give --trace a file of its own");
+  }
+  // It may be the job's output folder, which is made later.
+  std::error_code ignored;
+  std::filesystem::create_directory(std::filesystem::path(path).parent_path(), ignored);
   std::unique_ptr<TraceFile> trace(new TraceFile(path));
-  if (trace->file_ << "[" << std::flush) return trace;
-  return BadInput("cannot write the trace ", absl::Utf8SafeCEscape(path), ": ",
-                  std::strerror(errno));
+  if (trace->file_) return trace;
+  return BadInput(refusal, std::strerror(errno));
+}
+
+TraceFile::~TraceFile() {
+  if (!numbers_.empty()) file_ << "\n]\n";
 }
 
 absl::Status TraceFile::Add(const Member& member, const std::vector<TraceSpan>& spans) {
@@ -41,8 +61,11 @@ absl::Status TraceFile::Add(const Member& member, const std::vector<TraceSpan>& 
   // The optimizer runs on whichever thread completes an update, so it has a track of its own.
   const int worker = 2 * process, optimizer = worker + 1;
   if (is_new) {
+    // Only now, so that a job that is refused leaves the last one's trace alone.
+    std::error_code ignored;
+    if (process == 1) std::filesystem::resize_file(path_, 0, ignored);
     const std::string name = absl::StrCat("rank ", member.rank, " on ", member.host);
-    file_ << (process == 1 ? "\n" : ",\n") << NameEvent("process", process, worker, name) << ",\n"
+    file_ << (process == 1 ? "[\n" : ",\n") << NameEvent("process", process, worker, name) << ",\n"
           << NameEvent("thread", process, worker, "worker") << ",\n"
           << NameEvent("thread", process, optimizer, "optimizer");
   }

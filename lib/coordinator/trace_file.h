@@ -20,13 +20,13 @@ class TraceFile {
   static constexpr int64_t kMostSpans = 2'000'000;
 
   static absl::StatusOr<std::unique_ptr<TraceFile>> Create(const std::string& path);
-  ~TraceFile() { file_ << "\n]\n"; }
+  ~TraceFile();
 
   // An error says, once, why the trace ends here.
   absl::Status Add(const Member& member, const std::vector<TraceSpan>& spans);
 
  private:
-  explicit TraceFile(const std::string& path) : path_(path), file_(path) {}
+  explicit TraceFile(const std::string& path) : path_(path), file_(path, std::ios::app) {}
 
   const std::string path_;
   std::ofstream file_;

@@ -59,7 +59,7 @@ class GrpcLink final : public CoordinatorLink {
     // A handshake that fails looks like a coordinator that is not there.
     if (obstacle.ok() && epoch_ == 0 && !IsLoopback(placement_.coordinator)) {
       obstacle = absl::UnavailableError(
-          "check the firewall, that both ends have the same credentials, and that "
+          "check that it runs, the firewall, that both ends have the same credentials, and that "
           "both or neither have --insecure");
     }
     return End(absl::UnavailableError(

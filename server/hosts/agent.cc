@@ -99,6 +99,8 @@ class Agent {
   void Run(int signals) {
     while (Step(signals)) {
     }
+    // A keeper that was killed has left it.
+    if (!setup_.temporary_file.empty()) unlink(setup_.temporary_file.c_str());
     for (int rank = 0; rank < plan_.workers; ++rank) Drain(rank);
     while (channel_.backlog() > 0 && !LauncherIsGone()) {
       std::vector<pollfd> events;

@@ -85,8 +85,7 @@ absl::Status Muster::CopyStages() {
   for (const Host& host : plan_.hosts) {
     if (host.local) continue;
     ASSIGN_OR_RETURN(Child tar, Child::Start(pack));
-    const std::string script = absl::StrCat("echo ", kCopying, " && mkdir -p ", StageOf(host),
-                                            " && cd ", StageOf(host), " && tar -xomf -");
+    const std::string script = absl::StrCat("echo ", kCopying, " && ", UnpackScript(host));
     ASSIGN_OR_RETURN(Outpost outpost,
                      Call(host, OverSsh(plan_.ssh, host.name, script), tar.TakeOutput()));
     packers.push_back(std::move(tar));

@@ -5,10 +5,12 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/substitute.h"
 #include "actor/sha256.h"
 #include "base/module.h"
 #include "base/status.h"
@@ -20,6 +22,8 @@ namespace peertrain::server {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr char kManifest[] = "files";
 
 bool IsBelowHere(const fs::path& path) {
   return !path.empty() && path.is_relative() &&
@@ -75,6 +79,29 @@ absl::Status AddProgram(std::string& program, Cargo& cargo) {
   return absl::OkStatus();
 }
 
+// Each staged file's path, and a zero byte.
+absl::Status WriteManifest(const Cargo& cargo, const fs::path& path) {
+  std::ofstream manifest(path, std::ios::binary);
+  for (const std::string& name : cargo.files) {
+    std::error_code error;
+    if (!fs::is_directory(name, error)) {
+      manifest << name << '\0';
+      continue;
+    }
+    for (fs::recursive_directory_iterator
+             each(name, fs::directory_options::follow_directory_symlink, error),
+         end;
+         !error && each != end; each.increment(error)) {
+      std::error_code ignored;
+      if (!each->is_directory(ignored)) manifest << each->path().string() << '\0';
+    }
+    if (error) return BadInput("cannot stage ", absl::Utf8SafeCEscape(name), ": ", error.message());
+  }
+  if (manifest.flush()) return absl::OkStatus();
+  return BadInput("cannot write ", absl::Utf8SafeCEscape(path.string()), ": ",
+                  std::strerror(errno));
+}
+
 }  // namespace
 
 absl::StatusOr<Cargo> ListCargo(const Plan& plan) {
@@ -110,6 +137,14 @@ std::string StageOf(const Host& host) {
   return absl::StrCat("peertrain-stage/", name, "-", hash.Hex().substr(0, kDigits));
 }
 
+std::string UnpackScript(const Host& host) {
+  // A file that has gone from a corpus here must go there too. What the job wrote stays.
+  return absl::Substitute(
+      "mkdir -p $0/$1 && cd $0 && touch $1/$2 && xargs -0 rm -f -- <$1/$2 && rm -r $1 && tar -xomf "
+      "-",
+      StageOf(host), kStagedTools, kManifest);
+}
+
 Crate::~Crate() {
   std::error_code ignored;
   if (!folder_.empty()) fs::remove_all(folder_, ignored);
@@ -129,9 +164,20 @@ absl::StatusOr<std::vector<std::string>> Crate::Pack(const Cargo& cargo) {
     if (error)
       return BadInput("cannot make ", absl::Utf8SafeCEscape(link.string()), ": ", error.message());
   }
-  std::vector<std::string> command = {"tar", "--no-unquote", "--hard-dereference", "-chf", "-"};
+  RETURN_IF_ERROR(WriteManifest(cargo, fs::path(folder_) / kStagedTools / kManifest));
+  // The next job must be able to replace what is read-only here.
+  std::vector<std::string> command = {"tar",
+                                      "--no-unquote",
+                                      "--hard-dereference",
+                                      "--mode=u+rwX",
+                                      "-chf",
+                                      "-",
+                                      "-C",
+                                      folder_,
+                                      kStagedTools,
+                                      "-C",
+                                      fs::current_path(error)};
   for (const std::string& file : cargo.files) command.push_back("./" + file);
-  command.insert(command.end(), {"-C", folder_, kStagedTools});
   return command;
 }
 

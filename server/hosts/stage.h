@@ -30,6 +30,9 @@ absl::StatusOr<Cargo> ListCargo(const Plan& plan);
 // Relative to the home there. The same for each job from this folder, so that one can resume.
 std::string StageOf(const Host& host);
 
+// For that host's sh: replaces what was staged before by what Crate::Pack's command writes.
+std::string UnpackScript(const Host& host);
+
 // The tools under their staged names, in a temporary folder for tar to read.
 class Crate {
  public:

@@ -17,7 +17,7 @@ class JobView {
   virtual Standing CaughtUp() const { return standing(); }
 
   // As in CoordinatorServer. Only the coordinator has anything to do for these.
-  virtual void ProcessEnded(int /*rank*/, int /*alive*/) {}
+  virtual void ProcessEnded(int /*rank*/, std::optional<int> /*alive*/) {}
   virtual void Stop() {}
   virtual std::vector<std::string> TakeWarnings() { return {}; }
   // For a job that has ended: waits until other launchers' workers have heard.
@@ -29,7 +29,9 @@ class HostedJob final : public JobView {
   explicit HostedJob(CoordinatorServer& server) : server_(server) {}
 
   Standing standing() const override { return server_.standing(); }
-  void ProcessEnded(int rank, int alive) override { server_.ProcessEnded(rank, alive); }
+  void ProcessEnded(int rank, std::optional<int> alive) override {
+    server_.ProcessEnded(rank, alive);
+  }
   void Stop() override { server_.Stop(); }
   std::vector<std::string> TakeWarnings() override { return server_.TakeWarnings(); }
   void Wait() override { server_.Wait().IgnoreError(); }

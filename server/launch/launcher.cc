@@ -34,9 +34,8 @@ void FillStandardDescriptors() {
 }
 
 // What another launcher needs to reach the job.
-std::string WayTo(const std::string& address, const CoordinatorServer& server, const Plan& plan,
-                  bool from_afar) {
-  const bool needs_file = !plan.job.credentials.empty() || from_afar || address != server.address();
+std::string WayTo(const std::string& address, const CoordinatorServer& server, const Plan& plan) {
+  const bool needs_file = !plan.job.credentials.empty() || !IsLoopback(address);
   return absl::StrCat(
       address,
       needs_file ? " --credentials " + absl::Utf8SafeCEscape(server.credentials_file()) : "",
@@ -66,12 +65,10 @@ absl::StatusOr<int> Coordinate(const Plan& plan, Keeper& keeper, int signals,
   if (plan.job.insecure) std::cerr << InsecureWarning(address) + "\n";
   if (plan.says_address) {
     if (HostOf(address) == kEveryAddress) address = JoinHostAndPort(HostName(), PortOf(address));
-    std::cerr << (plan.hosts.empty()
-                      ? absl::StrCat("to add workers: peertrain-launch --join ",
-                                     WayTo(address, *server, plan, !IsLoopback(address)),
-                                     " --workers N\n")
-                      : absl::StrCat("to see the job: peertrain-launch --status ",
-                                     WayTo(address, *server, plan, /*from_afar=*/false), "\n"));
+    std::cerr << (plan.hosts.empty() ? absl::StrCat("to add workers: peertrain-launch --join ",
+                                                    WayTo(address, *server, plan), " --workers N\n")
+                                     : absl::StrCat("to see the job: peertrain-launch --status ",
+                                                    WayTo(address, *server, plan), "\n"));
   }
   if (metrics != nullptr) std::cerr << metrics->Announcement() + "\n";
   HostedJob job(*server);

@@ -82,6 +82,14 @@ int Report(const Plan& plan, Ending ending, ErrorFilter& errors, Console& consol
   if (!verdict.message.empty()) {
     console.WriteLine(Stream::kErr, (stopped ? "" : "error: ") + verdict.message);
   }
+  const bool all_differ =
+      ending.standing.failure && ending.standing.failure->kind == Failure::Kind::kDiffers;
+  if (verdict.message.empty() && verdict.exit_status == 2 && plan.over_ssh && !all_differ) {
+    console.WriteLine(
+        Stream::kErr,
+        absl::StrCat("rank ", verdict.rank, " met that error on ", plan.HostOfRank(verdict.rank),
+                     plan.stage ? "; if a file is missing there, give --stage-file" : ""));
+  }
   if (plan.self_check && !stopped) {
     console.WriteLine(Stream::kOut,
                       verdict.exit_status == 0 ? "self-check passed" : "self-check failed");

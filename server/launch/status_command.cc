@@ -53,8 +53,9 @@ absl::StatusOr<std::set<std::string>> FindJobsHere() {
   }
   if (!addresses.empty()) return addresses;
   return absl::NotFoundError(
-      "you have no job on this host; for one elsewhere, or one that was given --credentials, name "
-      "its host:port");
+      "no launcher or server of yours is found on this host; for a job elsewhere, under a "
+      "scheduler "
+      "or with --credentials, give the host:port that it printed");
 }
 
 absl::StatusOr<int> Export(const Placement& placement, const std::string& address) {

@@ -183,11 +183,12 @@ class Supervisor {
 
   // The workers that the job may wait for when it is short of some. The checkpoints are on the
   // first host, so without that it need not wait at all.
-  int CountOnHand() const {
+  std::optional<int> CountOnHand() const {
     bool at_home = plan_.hosts.empty();
     for (int rank = 0; !at_home && plan_.hosts.front().runs(rank); ++rank)
       at_home = crew_.runs(rank);
-    return at_home ? crew_.alive() + plan_.workers - plan_.own_workers : 0;
+    if (!at_home) return 0;
+    return plan_.own_workers == plan_.workers ? std::optional(crew_.alive()) : std::nullopt;
   }
 
   void TakeWorkerEnd(const WorkerEnd& end) {

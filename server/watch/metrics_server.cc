@@ -120,7 +120,10 @@ absl::StatusOr<std::unique_ptr<MetricsServer>> ServeMetrics(
   try {
     return std::unique_ptr<MetricsServer>(new PrometheusServer(*endpoint, std::move(describe)));
   } catch (const std::exception& error) {
-    return BadInput("--metrics cannot listen on ", endpoint->ToString(), ": ", error.what());
+    return BadInput("--metrics cannot listen on ", endpoint->ToString(), ": ",
+                    endpoint->is_ipv6()
+                        ? "this system's CivetWeb may lack IPv6, so give an IPv4 address"
+                        : error.what());
   }
 #else
   return BadInput(

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "coordinator/roster.h"
+#include "transport/endpoint.h"
 
 namespace peertrain::server {
 namespace {
@@ -35,6 +36,12 @@ std::string InBinaryUnits(int64_t bytes) {
   size_t unit = 0;
   for (; amount >= 1024 && unit + 1 < std::size(kUnits); ++unit) amount /= 1024;
   return absl::StrFormat("%.1f %s", amount, kUnits[unit]);
+}
+
+std::string AddressOf(const Member& member) {
+  const bool everywhere = HostOf(member.address) == kEveryAddress;
+  return absl::Utf8SafeCEscape(everywhere ? JoinHostAndPort(member.host, PortOf(member.address))
+                                          : member.address);
 }
 
 std::string Doing(const MemberStatus& member) {
@@ -105,8 +112,7 @@ std::string StatusTable(const std::string& address, const Description& job) {
         SpeedOf(each, has_items ? &Pulse::items_per_second : &Pulse::batches_per_second);
     total += speed;
     rows.push_back({absl::StrCat(each.member.rank), absl::Utf8SafeCEscape(each.member.host),
-                    absl::Utf8SafeCEscape(each.member.address),
-                    absl::Utf8SafeCEscape(each.member.device),
+                    AddressOf(each.member), absl::Utf8SafeCEscape(each.member.device),
                     InBinaryUnits(each.pulse.shard_bytes), absl::StrCat(each.pulse.version),
                     as_speed(speed), WaitingShare(each.pulse.worker.seconds), Doing(each)});
   }

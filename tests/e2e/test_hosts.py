@@ -95,7 +95,7 @@ def test_much_output_arrives_whole(cluster):
 def test_traffic_is_encrypted_and_keeps_to_the_route_and_the_ports(cluster, steady, undisturbed):
     cluster.start_sshd()
     run = start_steady(cluster, steady, "--port-range", "7000-7009")
-    address = run.wait_for(r"--status (\S+)$")[1]
+    address = run.wait_for(r"--status (\S+) --credentials /")[1]
     assert re.fullmatch(r"192\.0\.2\.1:700\d", address)
     table = Run(cluster.launcher, "--status", address)
     in_clear = Run(cluster.launcher, "--status", address, "--insecure")
@@ -138,6 +138,18 @@ def test_stage_needs_no_shared_files(cluster, launcher, bin_dir, sample, tmp_pat
     )
     assert staged == alone
     assert not (here / "out").exists()
+
+
+def test_stage_drops_what_has_gone_and_keeps_what_the_job_wrote(cluster, tmp_path):
+    corpus = tmp_path / "here" / "corpus"
+    corpus.mkdir(parents=True)
+    (corpus / "-old one").touch(0o444)
+    cluster.start_sshd()
+    job = ["--hosts", "beta", "--stage-file", "corpus", "--", "sh", "-c"]
+    succeeded(cluster.launcher.run(*job, "touch corpus/written", cwd=corpus.parent))
+    (corpus / "-old one").rename(corpus / "new")
+    listing = succeeded(cluster.launcher.run(*job, "ls corpus", cwd=corpus.parent))
+    assert listing.stdout == "[0] new\n[0] written\n"
 
 
 def test_stage_takes_a_programs_libraries(cluster, build_dir, tmp_path):

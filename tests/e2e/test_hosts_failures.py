@@ -109,6 +109,10 @@ def test_other_data(cluster, sample, tmp_path):
     said = assert_fails(cluster, 2, "the workers differ", *hosts, *job, cwd=here, env=python)
     assert "on rank 1 (host2)" in said
 
+    os.unlink(f"{there}/train.spacy")
+    text = "rank 1 met that error on beta"
+    assert_fails(cluster, 2, text, *hosts, *job, "--overwrite", cwd=here, env=python)
+
 
 @pytest.mark.parametrize("loss", ["launcher", "every launcher's process", "ssh", "cable"])
 def test_nothing_outlives_a_lost_connection(cluster, loss):

@@ -147,7 +147,7 @@ def test_a_config_goes_to_the_trainer_beside_the_launcher_with_its_arguments(bin
         ("-w 1 --interface nowhere0 -- true", 'has no interface "nowhere0"'),
         ("-w 1 --port-range 9-1 -- true", "the first and last port"),
         ("-w 1 --metrics http -- true", "give a port"),
-        ("-w 1 --trace /nowhere/trace.json -- true", "/nowhere/trace.json"),
+        ("-w 1 --trace /dev/null/trace.json -- true", "/dev/null/trace.json"),
         ("-w 1 --join 127.0.0.1:1 --trace t.json", "--trace means nothing with --join"),
         ("-w 1 --status", "--workers means nothing with --status"),
         ("-w 2 --min-workers 3 -- true", '--min-workers is "3": give a whole number from 1 to 2'),

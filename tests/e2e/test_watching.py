@@ -95,3 +95,14 @@ def test_the_trace_has_every_batch_once(steady, undisturbed, tmp_path):
     computed = [span for span in spans if span["name"] == "compute"]
     assert sorted(span["args"]["batch"] for span in computed) == list(range(steady.BATCHES))
     assert len({span["pid"] for span in computed}) == 4
+
+
+def test_a_trace_replaces_only_a_trace_and_only_once_the_job_runs(launcher, tmp_path):
+    config, trace = tmp_path / "config.cfg", tmp_path / "new" / "trace.json"
+    config.write_text("[paths]\n")
+    assert launcher.run("-w1", "--trace", config).returncode == 2
+    assert config.read_text() == "[paths]\n"
+    for workers in 2, 1:
+        assert launcher.run("-w", workers, "--trace", trace).returncode == 0
+        assert launcher.run("-w1", "--trace", trace, "--", "false").returncode == 1
+        assert len({event["pid"] for event in json.loads(trace.read_text())}) == workers
