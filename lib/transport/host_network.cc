@@ -94,8 +94,9 @@ absl::StatusOr<std::string> LocalHostTowards(const Endpoint& remote) {
 
 absl::StatusOr<std::string> AddressOfInterface(const std::string& names, bool prefer_ipv6) {
   std::vector<InterfaceAddress> all = ListInterfaces();
-  std::ranges::stable_partition(
-      all, [&](const InterfaceAddress& each) { return each.endpoint.is_ipv6() == prefer_ipv6; });
+  std::stable_partition(all.begin(), all.end(), [&](const InterfaceAddress& each) {
+    return each.endpoint.is_ipv6() == prefer_ipv6;
+  });
   for (const absl::string_view name : absl::StrSplit(names, ',')) {
     const auto found = std::ranges::find(all, std::string(name), &InterfaceAddress::name);
     if (found != all.end()) return found->endpoint.ip;
