@@ -140,6 +140,8 @@ class Job {
   JobState state() const { return state_; }
   // 0 before the first.
   uint32_t epoch() const { return epoch_; }
+  // Until then, a pair that cannot connect fails the job, and is not evicted.
+  bool has_connected() const { return has_connected_; }
   // Whether the job has ended, and no member is left to hear of it.
   bool over() const;
   const std::optional<Failure>& failure() const { return failure_; }

@@ -95,7 +95,7 @@ struct JobOptions {
   // Is told, on rank 0 and on the thread that drives the Worker, when the job returns to a
   // snapshot, when a checkpoint is damaged or cannot be written, and once when under half of the
   // gradients are being used. Where no launcher does so, a worker that waits is told of a stall.
-  // The library prints nothing itself.
+  // The library prints none of that itself.
   std::function<void(const std::string&)> warn;
   Recovery recovery;
   // What BatchResult::items counts, for the job's status.

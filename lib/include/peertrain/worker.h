@@ -40,7 +40,8 @@ struct Callbacks {
 //   }
 //   return worker.Finish();
 //
-// Not thread-safe. The library never prints or exits, and handles signals only when asked.
+// Not thread-safe. The library never exits, prints only what Placement::FromEnvironment says, and
+// handles signals only when asked.
 //
 // When a worker is lost, leaves or joins, the job returns to its last snapshot; see recovery.h. Run
 // goes on by itself. In a loop of your own, the call that meets this ends any open pause and

@@ -84,6 +84,8 @@ absl::Status World::Strike(FaultKind kind) {
   const auto was_member = [](const auto& each) { return each.second.process->HasSeen(1); };
   if (!std::ranges::all_of(seats_, has_begun)) return absl::OkStatus();
   if (kind == FaultKind::kRestartCoordinator && std::ranges::none_of(seats_, was_member)) return {};
+  // So does a pair that is cut before all have once connected.
+  if (kind == FaultKind::kCutPair && !job_->has_connected()) return {};
   ++census_.landed[kind];
   switch (kind) {
     case FaultKind::kKillTwo:
