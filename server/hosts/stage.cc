@@ -166,17 +166,9 @@ absl::StatusOr<std::vector<std::string>> Crate::Pack(const Cargo& cargo) {
   }
   RETURN_IF_ERROR(WriteManifest(cargo, fs::path(folder_) / kStagedTools / kManifest));
   // The next job must be able to replace what is read-only here.
-  std::vector<std::string> command = {"tar",
-                                      "--no-unquote",
-                                      "--hard-dereference",
-                                      "--mode=u+rwX",
-                                      "-chf",
-                                      "-",
-                                      "-C",
-                                      folder_,
-                                      kStagedTools,
-                                      "-C",
-                                      fs::current_path(error)};
+  std::vector<std::string> command = {"tar", "--no-unquote", "--hard-dereference", "--mode=u+rwX"};
+  command.insert(command.end(), {"-chf", "-", "-C", folder_, kStagedTools});
+  if (!cargo.files.empty()) command.insert(command.end(), {"-C", fs::current_path(error)});
   for (const std::string& file : cargo.files) command.push_back("./" + file);
   return command;
 }
