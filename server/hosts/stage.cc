@@ -14,6 +14,7 @@
 #include "actor/sha256.h"
 #include "base/module.h"
 #include "base/status.h"
+#include "device/gpu.h"
 #include "hosts/child.h"
 #include "launch/process.h"
 #include "transport/host_network.h"
@@ -43,8 +44,7 @@ absl::Status AddFile(const std::string& path, Cargo& cargo) {
 
 absl::Status AddLibraries(const std::string& program, Cargo& cargo) {
   ASSIGN_OR_RETURN(Child ldd, Child::Start({"ldd", "--", program}));
-  std::string listing;
-  for (Descriptor output = ldd.TakeOutput(); output.open();) listing += ReadAvailable(output);
+  const std::string listing = ReadToEnd(ldd.TakeOutput());
   for (const absl::string_view line : absl::StrSplit(listing, '\n')) {
     const std::pair<std::string, std::string> sides = absl::StrSplit(line, " => ");
     const std::string name(absl::StripAsciiWhitespace(sides.first));
@@ -58,7 +58,7 @@ absl::Status AddLibraries(const std::string& program, Cargo& cargo) {
 }
 
 void AddModules(Cargo& cargo) {
-  const fs::path folder = fs::path(ModulePath("libpeertrain_cuda.so")).parent_path();
+  const fs::path folder = fs::path(ModulePath(kCudaModule)).parent_path();
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     const std::string name = entry.path().filename();

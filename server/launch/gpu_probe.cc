@@ -1,10 +1,8 @@
 #include "launch/gpu_probe.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -12,7 +10,7 @@
 
 #include "actor/gpu_choice.h"
 #include "base/status.h"
-#include "launch/descriptor.h"
+#include "launch/process.h"
 
 namespace peertrain::server {
 namespace {
@@ -27,16 +25,6 @@ std::string Answer(const std::string& gpus) {
   return choice->gpu ? kGpu : kCpu;
 }
 
-std::string ReadToEnd(const Descriptor& from) {
-  std::string text;
-  std::array<char, 4096> block;
-  while (true) {
-    const ssize_t bytes = read(from.get(), block.data(), block.size());
-    if (bytes > 0) text.append(block.data(), bytes);
-    if (bytes == 0 || (bytes < 0 && errno != EINTR)) return text;
-  }
-}
-
 absl::Status CannotAsk() {
   return absl::InternalError(absl::StrCat("cannot look for GPUs: ", std::strerror(errno)));
 }
@@ -45,10 +33,8 @@ absl::Status CannotAsk() {
 
 absl::StatusOr<bool> WorkersWouldTakeGpus(const std::string& gpus) {
   if (gpus == "none") return false;
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return CannotAsk();
-  const Descriptor reader(ends[0]);
-  Descriptor writer(ends[1]);
+  Descriptor reader, writer;
+  if (!OpenPipe(reader, writer)) return CannotAsk();
   const pid_t child = fork();
   if (child < 0) return CannotAsk();
   if (child == 0) {
@@ -57,7 +43,7 @@ absl::StatusOr<bool> WorkersWouldTakeGpus(const std::string& gpus) {
     _exit(0);
   }
   writer.Close();
-  const std::string answer = ReadToEnd(reader);
+  const std::string answer = ReadToEnd(std::move(reader));
   waitpid(child, nullptr, 0);
 
   if (answer == kGpu || answer == kCpu) return answer == kGpu;

@@ -33,6 +33,12 @@ std::string ReadAvailable(Descriptor& from) {
   return "";
 }
 
+std::string ReadToEnd(Descriptor from) {
+  std::string text;
+  while (from.open()) text += ReadAvailable(from);
+  return text;
+}
+
 int Execute(std::vector<std::string>& command) {
   std::signal(SIGPIPE, SIG_DFL);
   sigset_t none;

@@ -14,6 +14,8 @@ bool OpenPipe(Descriptor& reading, Descriptor& writing);
 void NeverBlock(const Descriptor& descriptor);
 // One read of up to 64 KiB. Closes the descriptor at its end, or on an error.
 std::string ReadAvailable(Descriptor& from);
+// For one that blocks.
+std::string ReadToEnd(Descriptor from);
 
 // In a forked child: runs the command with signals as a program expects them. Returns the errno.
 int Execute(std::vector<std::string>& command);
