@@ -1,3 +1,3 @@
 peertrain_library(trainer_corpus FOLDERS .
-  PUBLIC trainer_schema trainer_io trainer_text
+  PUBLIC trainer_formats
   PRIVATE nlohmann_json::nlohmann_json)

@@ -4,8 +4,8 @@
 
 #include "base/status.h"
 #include "corpus/alignment.h"
-#include "corpus/docbin.h"
-#include "corpus/gold_doc.h"
+#include "corpus/doc_parts.h"
+#include "formats/doc_reader.h"
 #include "text/string_id.h"
 #include "text/string_map.h"
 #include "text/unicode.h"
@@ -49,19 +49,19 @@ class CorpusBuilder {
     corpus_.label_tokens.resize(labels.size());
   }
 
-  absl::Status AddFile(const DocBin& file) {
-    for (size_t doc = 0; doc < file.size(); ++doc) {
-      if (file.tokens(doc).empty()) {
+  absl::Status AddAll(DocReader& reader) {
+    for (int64_t read = 0; options_.limit == 0 || read < options_.limit;) {
+      ASSIGN_OR_RETURN(std::optional<AnnotatedDoc> doc, reader.Next());
+      if (!doc) break;
+      if (doc->source.tokens.empty()) {
         ++corpus_.losses.empty_docs;
         continue;
       }
-      ASSIGN_OR_RETURN(const std::vector<GoldDoc> parts, ReadParts(file, doc));
-      for (const GoldDoc& part : parts) {
+      ++read;
+      for (const AnnotatedDoc& part : PartsOf(*std::move(doc))) {
         const absl::Status status = AddDoc(part);
-        if (!status.ok()) return file.DocError(doc, std::string(status.message()));
+        if (!status.ok()) return BadInput(reader.Place(), ": ", status.message());
       }
-      // As in spaCy, each file after the limit still gives one document.
-      if (options_.limit > 0 && ++docs_read_ >= options_.limit) break;
     }
     return absl::OkStatus();
   }
@@ -74,14 +74,11 @@ class CorpusBuilder {
   }
 
   // The document itself, or those of its sentences that are short enough.
-  absl::StatusOr<std::vector<GoldDoc>> ReadParts(const DocBin& file, size_t doc) {
-    ASSIGN_OR_RETURN(GoldDoc whole, ReadGoldDoc(file, doc));
+  std::vector<AnnotatedDoc> PartsOf(AnnotatedDoc whole) {
     const bool too_long = TooLong(whole.iob.size());
     std::vector<TokenRange> sentences;
-    if (too_long || options_.gold_preproc) {
-      ASSIGN_OR_RETURN(sentences, ReadSentences(file, doc));
-    }
-    std::vector<GoldDoc> parts;
+    if (too_long || options_.gold_preproc) sentences = SentencesOf(whole);
+    std::vector<AnnotatedDoc> parts;
     CorpusLosses& losses = corpus_.losses;
     if (sentences.size() <= 1) {
       if (too_long) {
@@ -94,7 +91,7 @@ class CorpusBuilder {
     ++losses.split_docs;
     losses.split_entities += whole.entities.size();
     for (const TokenRange& sentence : sentences) {
-      GoldDoc part = Slice(whole, sentence);
+      AnnotatedDoc part = Slice(whole, sentence);
       losses.split_entities -= part.entities.size();
       if (TooLong(part.iob.size())) {
         ++losses.dropped_sentences;
@@ -105,7 +102,7 @@ class CorpusBuilder {
     return parts;
   }
 
-  absl::Status AddDoc(const GoldDoc& gold) {
+  absl::Status AddDoc(const AnnotatedDoc& gold) {
     const std::string& text = gold.source.text;
     std::vector<TextToken> words = gold.source.tokens;
     if (!options_.gold_preproc && !gold.source.unknown_spaces) {
@@ -130,14 +127,14 @@ class CorpusBuilder {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Reference> MakeReference(const GoldDoc& gold) {
+  absl::StatusOr<Reference> MakeReference(const AnnotatedDoc& gold) {
     Reference reference;
     for (int32_t i = 0; i < gold.iob.size(); ++i) {
       if (gold.iob[i] == Iob::kMissing) reference.missing.push_back(i);
     }
     reference.annotated = reference.missing.size() < gold.iob.size();
-    for (const GoldEntity& entity : gold.entities) {
-      ASSIGN_OR_RETURN(const int16_t label, LabelId(*entity.label));
+    for (const LabelledRange& entity : gold.entities) {
+      ASSIGN_OR_RETURN(const int16_t label, LabelId(entity.label));
       reference.entities.push_back({entity.tokens.start, entity.tokens.end, label});
       ++corpus_.label_entities[label];
       corpus_.label_tokens[label] += entity.tokens.end - entity.tokens.start;
@@ -161,7 +158,7 @@ class CorpusBuilder {
     return lexicon_.table().is_space[doc.words[i]];
   }
 
-  void TagOutside(const GoldDoc& gold, const Alignment& alignment, Doc& doc) const {
+  void TagOutside(const AnnotatedDoc& gold, const Alignment& alignment, Doc& doc) const {
     for (int32_t i = 0; i < doc.words.size(); ++i) {
       const TokenRange range =
           alignment.word_to_gold.empty() ? TokenRange{i, i + 1} : alignment.word_to_gold[i];
@@ -171,7 +168,7 @@ class CorpusBuilder {
     }
   }
 
-  void TagEntities(const GoldDoc& gold, const Reference& reference,
+  void TagEntities(const AnnotatedDoc& gold, const Reference& reference,
                    std::span<const TextToken> words, const Alignment& alignment, Doc& doc) {
     const std::string& text = gold.source.text;
     int32_t first_free = 0;
@@ -196,7 +193,7 @@ class CorpusBuilder {
     }
   }
 
-  void AddToDigest(const GoldDoc& gold, std::span<const TextToken> words) {
+  void AddToDigest(const AnnotatedDoc& gold, std::span<const TextToken> words) {
     const auto add = [&](std::string_view bytes) {
       corpus_.digest = Hash64(bytes, corpus_.digest);
     };
@@ -211,7 +208,7 @@ class CorpusBuilder {
     }
     add(gold.source.text);
     add({reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(uint32_t)});
-    for (const GoldEntity& entity : gold.entities) add(*entity.label);
+    for (const LabelledRange& entity : gold.entities) add(entity.label);
   }
 
   const CorpusOptions options_;
@@ -219,7 +216,6 @@ class CorpusBuilder {
   Lexicon& lexicon_;
   std::vector<std::string>& labels_;
   StringMap<int16_t> label_ids_;
-  int64_t docs_read_ = 0;
   Corpus corpus_;
 };
 
@@ -244,12 +240,9 @@ std::vector<std::string> CorpusLosses::Describe() const {
 absl::StatusOr<Corpus> ReadCorpus(const std::string& path, const CorpusOptions& options,
                                   Tokenizer& tokenizer, Lexicon& lexicon,
                                   std::vector<std::string>& labels) {
-  ASSIGN_OR_RETURN(const std::vector<std::string> paths, ListDocBins(path));
+  ASSIGN_OR_RETURN(const std::unique_ptr<DocReader> reader, DocReader::Open(path, tokenizer));
   CorpusBuilder builder(options, tokenizer, lexicon, labels);
-  for (const std::string& file_path : paths) {
-    ASSIGN_OR_RETURN(const DocBin file, DocBin::Read(file_path));
-    RETURN_IF_ERROR(builder.AddFile(file));
-  }
+  RETURN_IF_ERROR(builder.AddAll(*reader));
   return builder.Take();
 }
 

@@ -19,14 +19,6 @@ struct CorpusOptions {
   bool gold_preproc = false;
 };
 
-// Tokens [start, end); empty if start == end.
-struct TokenRange {
-  int32_t start = 0;
-  int32_t end = 0;
-
-  bool operator==(const TokenRange&) const = default;
-};
-
 // A document's annotation in the file's own tokens, which is what predictions are scored against.
 struct Reference {
   // False if no token has an entity tag.
@@ -34,6 +26,8 @@ struct Reference {
   std::vector<Entity> entities;
   // The tokens without a tag, in order.
   std::vector<int32_t> missing;
+  // As Doc::classes, by token.
+  ByWordTask<std::vector<int16_t>> classes;
   // For each of the Doc's words, the tokens that it overlaps. Empty if both are cut alike.
   std::vector<TokenRange> overlaps;
 };

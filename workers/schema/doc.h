@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace peertrain::trainer {
@@ -35,11 +37,57 @@ struct Tag {
   bool operator==(const Tag&) const = default;
 };
 
-// A document as the tokenizer cut it.
+// The annotation that puts each word in one class.
+enum WordTask : uint8_t { kTagTask, kMorphTask, kSentenceTask };
+inline constexpr WordTask kWordTasks[] = {kTagTask, kMorphTask, kSentenceTask};
+
+template <typename T>
+using ByWordTask = std::array<T, std::size(kWordTasks)>;
+
+// The two labels of kSentenceTask.
+inline constexpr int16_t kInSentence = 0;
+inline constexpr int16_t kStartsSentence = 1;
+
+// The names that a job's label numbers stand for. Reading a corpus appends those that are new.
+struct Labels {
+  std::vector<std::string> entities;
+  // kMorphTask's are a morphologizer's: the features and "POS=...", sorted, between bars.
+  ByWordTask<std::vector<std::string>> classes = {{{}, {}, {"I", "S"}}};
+  std::vector<std::string> categories;
+};
+
+struct CategoryValue {
+  // An index into Labels::categories.
+  int16_t label = kNoLabel;
+  float value = 0;
+
+  bool operator==(const CategoryValue&) const = default;
+};
+
+// A document as the tokenizer cut it, or a piece of one.
 struct Doc {
   std::vector<WordId> words;
-  // One per word for training; empty in text that is only predicted.
+  // Each of these four has one entry per word, or none where it is not annotated or not needed.
   std::vector<Tag> gold;
+  // kNoLabel where it is missing.
+  ByWordTask<std::vector<int16_t>> classes;
+
+  std::vector<CategoryValue> categories;
+  // Whether the categories that are not listed are 0, as opposed to unknown.
+  bool lists_all_categories = false;
+
+  // In a piece, this many words at either end are only the encoder's context: they are neither
+  // learned from nor counted.
+  int32_t context_before = 0;
+  int32_t context_after = 0;
+};
+
+// Tokens [start, end); empty if start == end.
+struct TokenRange {
+  int32_t start = 0;
+  int32_t end = 0;
+
+  bool operator==(const TokenRange&) const = default;
 };
 
 // Tokens [start, end) of a Doc.

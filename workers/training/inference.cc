@@ -4,9 +4,9 @@
 
 #include "base/status.h"
 #include "corpus/corpus.h"
-#include "corpus/prediction_writer.h"
 #include "corpus/scorer.h"
-#include "corpus/text_reader.h"
+#include "formats/prediction_writer.h"
+#include "formats/text_reader.h"
 #include "io/files.h"
 #include "training/console.h"
 #include "training/predictor.h"

@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "corpus/docbin_builder.h"
-#include "corpus/prediction_writer.h"
 #include "corpus/scorer.h"
-#include "corpus/text_reader.h"
+#include "formats/docbin_builder.h"
+#include "formats/prediction_writer.h"
+#include "formats/text_reader.h"
 #include "io/files.h"
 #include "io/zlib_stream.h"
 #include "support/scratch_dir.h"

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "corpus/corpus.h"
 #include "corpus/scorer.h"
-#include "corpus/text_reader.h"
+#include "formats/text_reader.h"
 #include "text/rule_source.h"
 
 namespace peertrain::trainer {

@@ -1,4 +1,4 @@
-#include "corpus/docbin.h"
+#include "formats/docbin.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,11 +1,11 @@
-#include "corpus/text_reader.h"
+#include "formats/text_reader.h"
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/status.h"
-#include "corpus/docbin.h"
-#include "corpus/line_reader.h"
+#include "formats/docbin.h"
+#include "formats/line_reader.h"
 #include "io/files.h"
 #include "text/unicode.h"
 

@@ -1,9 +1,9 @@
-#include "corpus/prediction_writer.h"
+#include "formats/prediction_writer.h"
 
 #include <nlohmann/json.hpp>
 
 #include "base/status.h"
-#include "corpus/docbin_builder.h"
+#include "formats/docbin_builder.h"
 #include "io/files.h"
 #include "text/unicode.h"
 

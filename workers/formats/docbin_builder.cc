@@ -1,9 +1,9 @@
-#include "corpus/docbin_builder.h"
+#include "formats/docbin_builder.h"
 
 #include <algorithm>
 
 #include "base/status.h"
-#include "corpus/docbin.h"
+#include "formats/docbin.h"
 #include "io/msgpack.h"
 #include "io/zlib_stream.h"
 #include "text/string_id.h"

@@ -1,8 +1,7 @@
-#include "corpus/gold_doc.h"
-
-#include <algorithm>
+#include "formats/doc_reader.h"
 
 #include "base/status.h"
+#include "formats/docbin.h"
 #include "io/files.h"
 
 namespace peertrain::trainer {
@@ -21,10 +20,8 @@ std::vector<bool> StartsFromTree(std::span<const StoredToken> tokens) {
   return starts;
 }
 
-}  // namespace
-
-absl::StatusOr<GoldDoc> ReadGoldDoc(const DocBin& file, size_t doc) {
-  GoldDoc gold;
+absl::StatusOr<AnnotatedDoc> ReadEntities(const DocBin& file, size_t doc) {
+  AnnotatedDoc gold;
   ASSIGN_OR_RETURN(gold.source, file.Text(doc));
   const std::span<const StoredToken> tokens = file.tokens(doc);
   const auto error = [&](int32_t i, const char* problem) {
@@ -44,13 +41,13 @@ absl::StatusOr<GoldDoc> ReadGoldDoc(const DocBin& file, size_t doc) {
     } else if (iob == Iob::kBegin && tokens[i].ent_type != 0) {
       const std::string* label = file.FindString(tokens[i].ent_type);
       if (label == nullptr) return error(i, "has a label that the file lacks. Make the file anew.");
-      gold.entities.push_back({{i, i + 1}, label});
+      gold.entities.push_back({{i, i + 1}, *label});
     }
   }
   return gold;
 }
 
-absl::StatusOr<std::vector<TokenRange>> ReadSentences(const DocBin& file, size_t doc) {
+absl::StatusOr<std::vector<int32_t>> ReadSentences(const DocBin& file, size_t doc) {
   const std::span<const StoredToken> tokens = file.tokens(doc);
   const auto size = static_cast<int32_t>(tokens.size());
   std::vector<bool> starts(size);
@@ -65,40 +62,47 @@ absl::StatusOr<std::vector<TokenRange>> ReadSentences(const DocBin& file, size_t
     marked |= i > 0 && tokens[i].sent_start != 0;
     starts[i] = tokens[i].sent_start == 1;
   }
-  std::vector<TokenRange> sentences;
+  std::vector<int32_t> sentences;
   if (!parsed && !marked) return sentences;
   if (parsed) starts = StartsFromTree(tokens);
   for (int32_t i = 0; i < size; ++i) {
-    if (i == 0 || starts[i]) sentences.push_back({i, i});
-    ++sentences.back().end;
+    if (i == 0 || starts[i]) sentences.push_back(i);
   }
   return sentences;
 }
 
-GoldDoc Slice(const GoldDoc& doc, TokenRange part) {
-  const std::vector<TextToken>& tokens = doc.source.tokens;
-  const uint32_t begin = tokens[part.start].begin;
-  const size_t end = part.end < tokens.size() ? tokens[part.end].begin : doc.source.text.size();
-  // As in spaCy, a part counts as having known spaces even where the whole does not.
-  GoldDoc out = {.source = {.text = doc.source.text.substr(begin, end - begin)},
-                 .iob = {doc.iob.begin() + part.start, doc.iob.begin() + part.end}};
-  for (int32_t i = part.start; i < part.end; ++i) {
-    out.source.tokens.push_back({tokens[i].begin - begin, tokens[i].end - begin});
-  }
-  const int32_t size = part.end - part.start;
-  auto entity =
-      std::partition_point(doc.entities.begin(), doc.entities.end(),
-                           [&](const GoldEntity& other) { return other.tokens.end <= part.start; });
-  for (; entity != doc.entities.end() && entity->tokens.start < part.end; ++entity) {
-    const TokenRange range = {entity->tokens.start - part.start, entity->tokens.end - part.start};
-    if (range.start >= 0 && range.end <= size) {
-      out.entities.push_back({range, entity->label});
-    } else {
-      std::fill(out.iob.begin() + std::max(range.start, 0),
-                out.iob.begin() + std::min(range.end, size), Iob::kMissing);
+class DocBinDocs : public DocReader {
+ public:
+  explicit DocBinDocs(std::vector<std::string> paths) : paths_(std::move(paths)) {}
+
+  absl::StatusOr<std::optional<AnnotatedDoc>> Next() override {
+    while (next_doc_ == file_.size()) {
+      if (next_path_ == paths_.size()) return std::nullopt;
+      ASSIGN_OR_RETURN(file_, DocBin::Read(paths_[next_path_++]));
+      next_doc_ = 0;
     }
+    ASSIGN_OR_RETURN(AnnotatedDoc doc, ReadEntities(file_, next_doc_));
+    ASSIGN_OR_RETURN(doc.sentence_starts, ReadSentences(file_, next_doc_++));
+    return doc;
   }
-  return out;
+
+  std::string Place() const override {
+    return absl::StrCat(paths_[next_path_ - 1], ", document ", next_doc_);
+  }
+  std::vector<std::string> Warnings() const override { return {}; }
+
+ private:
+  const std::vector<std::string> paths_;
+  size_t next_path_ = 0;
+  DocBin file_;
+  size_t next_doc_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<DocReader>> DocReader::Open(const std::string& path, Tokenizer&) {
+  ASSIGN_OR_RETURN(std::vector<std::string> paths, ListDocBins(path));
+  return std::make_unique<DocBinDocs>(std::move(paths));
 }
 
 }  // namespace peertrain::trainer

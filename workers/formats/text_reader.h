@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "corpus/tokenized_text.h"
+#include "formats/tokenized_text.h"
 #include "text/tokenizer.h"
 
 namespace peertrain::trainer {

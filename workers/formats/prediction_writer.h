@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "corpus/tokenized_text.h"
+#include "formats/tokenized_text.h"
 #include "schema/doc.h"
 
 namespace peertrain::trainer {

@@ -9,12 +9,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "corpus/tokenized_text.h"
+#include "formats/annotated_doc.h"
 
 namespace peertrain::trainer {
-
-// The values of the attribute ENT_IOB.
-enum class Iob : uint8_t { kMissing, kInside, kOutside, kBegin, kInvalid };
 
 // The attributes of a token that we use.
 struct StoredToken {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "corpus/tokenized_text.h"
+#include "formats/tokenized_text.h"
 #include "schema/doc.h"
 #include "text/string_map.h"
 

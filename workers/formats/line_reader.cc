@@ -1,4 +1,4 @@
-#include "corpus/line_reader.h"
+#include "formats/line_reader.h"
 
 #include "base/status.h"
 #include "text/unicode.h"
