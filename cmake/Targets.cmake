@@ -23,6 +23,8 @@ set(cxx_options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND cxx_options -Wno-restrict) # GCC 12 reports overlaps that std::string does not have.
 endif()
+# Messages name files from the project's root, so two checkouts give the same objects.
+list(APPEND cxx_options -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(PEERTRAIN_WERROR)
   list(APPEND cxx_options -Werror)
 endif()
