@@ -99,4 +99,15 @@ struct Entity {
   bool operator==(const Entity&) const = default;
 };
 
+// What a pipeline's components say of a Doc. A part is empty without its component.
+struct Prediction {
+  std::vector<Entity> entities;
+  // One per word.
+  ByWordTask<std::vector<int16_t>> classes;
+  // The scores of the first of Labels::categories: those that the model knows.
+  std::vector<float> categories;
+
+  bool operator==(const Prediction&) const = default;
+};
+
 }  // namespace peertrain::trainer
