@@ -13,6 +13,6 @@ endforeach()
 
 peertrain_library(trainer_text FOLDERS .
   PUBLIC trainer_schema absl::flat_hash_map
-  PRIVATE trainer_io ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
+  PRIVATE trainer_io nlohmann_json::nlohmann_json ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
 target_include_directories(trainer_text PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(trainer_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})

@@ -1,10 +1,7 @@
 #include "text/python_rules.h"
 
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <filesystem>
 #include <optional>
 #include <vector>
@@ -13,6 +10,7 @@
 #include "base/status.h"
 #include "io/files.h"
 #include "io/subprocess.h"
+#include "io/user_cache.h"
 #include "text/string_id.h"
 
 namespace peertrain::trainer {
@@ -71,14 +69,6 @@ std::string Env(const char* name) {
   return value != nullptr ? value : "";
 }
 
-// Changes when the file or folder does.
-std::string Stamp(const std::string& path) {
-  struct stat info = {};
-  if (stat(path.c_str(), &info) != 0) return "absent;";
-  return absl::StrCat(info.st_ino, " ", info.st_size, " ", info.st_mtim.tv_sec, " ",
-                      info.st_mtim.tv_nsec, ";");
-}
-
 constexpr size_t kDigestSize = 16;
 
 std::string Digest(std::string_view bytes) {
@@ -87,8 +77,8 @@ std::string Digest(std::string_view bytes) {
 
 // Heads a cache file, and so shows both damage and staleness.
 std::string Seal(const std::string& python, const Answer& answer) {
-  std::string state = Stamp(python) + answer.rules.spacy_version + answer.rules.bytes;
-  for (const std::string& path : answer.paths) state += Stamp(path);
+  std::string state = FileStamp(python) + answer.rules.spacy_version + answer.rules.bytes;
+  for (const std::string& path : answer.paths) state += FileStamp(path);
   return Digest(state);
 }
 
@@ -99,23 +89,20 @@ bool IsScript(const std::string& program) {
 
 // Empty if there is no folder for it.
 std::string CachePath(const std::string& python, const std::string& lang) {
-  fs::path dir = Env("XDG_CACHE_HOME");
-  if (!dir.is_absolute()) dir = fs::path(Env("HOME")) / ".cache";
-  if (!dir.is_absolute()) return "";
-  dir /= "peertrain";
-  std::error_code error;
-  fs::create_directories(dir, error);
-  if (error) return "";
+  const fs::path dir = UserCacheFolder();
+  if (dir.empty()) return "";
 
   std::string key = python + kScript;
   for (const char* name : {"PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE"}) {
     absl::StrAppend(&key, "\n", Env(name));
   }
   if (IsScript(python)) {  // A version manager's shim, which picks an interpreter by these.
+    std::error_code error;
     const std::string root =
         Env("PYENV_ROOT").empty() ? Env("HOME") + "/.pyenv" : Env("PYENV_ROOT");
-    absl::StrAppend(&key, fs::current_path(error).string(), Stamp(".python-version"),
-                    Stamp(".tool-versions"), Stamp(root + "/version"), Env("PYENV_VERSION"));
+    absl::StrAppend(&key, fs::current_path(error).string(), FileStamp(".python-version"),
+                    FileStamp(".tool-versions"), FileStamp(root + "/version"),
+                    Env("PYENV_VERSION"));
   }
   return dir / absl::StrCat("tokenizer-", lang, "-", Digest(key));
 }
@@ -128,15 +115,12 @@ std::optional<PythonRules> ReadCache(const std::string& path, const std::string&
   return std::move(answer->rules);
 }
 
-// Held until the file is closed. Its holder waits for nothing but Python, which has a deadline.
-File Lock(const std::string& path) {
-  File file(std::fopen(path.c_str(), "ae"));
-  while (file && flock(fileno(file.get()), LOCK_EX) != 0 && errno == EINTR) {
-  }
-  return file;
-}
-
 }  // namespace
+
+std::string PythonName() {
+  const std::string named = Env("PEERTRAIN_PYTHON");
+  return named.empty() ? "python3" : named;
+}
 
 std::string FindProgram(const std::string& name) {
   std::vector<std::string> folders = {""};
@@ -155,7 +139,8 @@ absl::StatusOr<PythonRules> AskPython(const std::string& python, const std::stri
   File lock;
   if (!cache.empty()) {
     if (std::optional<PythonRules> rules = ReadCache(cache, python)) return *std::move(rules);
-    lock = Lock(cache + ".lock");
+    // Its holder waits for nothing but Python, which has a deadline.
+    lock = LockExclusively(cache + ".lock");
     if (std::optional<PythonRules> rules = ReadCache(cache, python)) return *std::move(rules);
   }
   ASSIGN_OR_RETURN(const std::string bytes,

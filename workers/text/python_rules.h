@@ -14,6 +14,9 @@ struct PythonRules {
   std::string bytes;
 };
 
+// $PEERTRAIN_PYTHON, or else "python3".
+std::string PythonName();
+
 // The absolute path of the program `name`, looked up in $PATH unless it has a slash. Empty if there
 // is none.
 std::string FindProgram(const std::string& name);

@@ -71,7 +71,7 @@ absl::StatusOr<ChosenRules> ChooseRules(const std::string& pipeline_dir, const s
 
   const char* named = std::getenv("PEERTRAIN_PYTHON");
   const bool is_named = named != nullptr && *named != '\0';
-  absl::StatusOr<ChosenRules> rules = FromPython(is_named ? named : "python3", lang);
+  absl::StatusOr<ChosenRules> rules = FromPython(PythonName(), lang);
   if (rules.ok() || absl::IsInvalidArgument(rules.status())) return rules;
   if (is_named) {
     return BadInput("PEERTRAIN_PYTHON: ", rules.status().message(),
