@@ -5,9 +5,8 @@
 #include "base/status.h"
 #include "corpus/alignment.h"
 #include "corpus/doc_parts.h"
-#include "formats/doc_reader.h"
+#include "corpus/word_classes.h"
 #include "text/string_id.h"
-#include "text/string_map.h"
 #include "text/unicode.h"
 
 namespace peertrain::trainer {
@@ -39,19 +38,28 @@ void TagEntity(TokenRange range, int16_t label, std::vector<Tag>& tags) {
   tags[range.end - 1].move = range.end - range.start == 1 ? Move::kUnit : Move::kLast;
 }
 
+int64_t& CountOf(std::vector<int64_t>& counts, int16_t label) {
+  if (label >= std::ssize(counts)) counts.resize(label + 1);
+  return counts[label];
+}
+
 class CorpusBuilder {
  public:
-  CorpusBuilder(const CorpusOptions& options, Tokenizer& tokenizer, Lexicon& lexicon,
-                std::vector<std::string>& labels)
-      : options_(options), tokenizer_(tokenizer), lexicon_(lexicon), labels_(labels) {
-    for (size_t i = 0; i < labels.size(); ++i) label_ids_[labels[i]] = static_cast<int16_t>(i);
-    corpus_.label_entities.resize(labels.size());
-    corpus_.label_tokens.resize(labels.size());
-  }
+  CorpusBuilder(DocReader& reader, const CorpusOptions& options, Tokenizer& tokenizer,
+                Lexicon& lexicon, Labels& labels)
+      : reader_(reader),
+        options_(options),
+        tokenizer_(tokenizer),
+        lexicon_(lexicon),
+        entity_labels_(labels.entities, "entity labels"),
+        class_labels_{{{labels.classes[kTagTask], "tags"},
+                       {labels.classes[kMorphTask], "combinations of features"},
+                       {labels.classes[kSentenceTask], "sentence marks"}}},
+        category_labels_(labels.categories, "categories") {}
 
-  absl::Status AddAll(DocReader& reader) {
+  absl::Status AddAll() {
     for (int64_t read = 0; options_.limit == 0 || read < options_.limit;) {
-      ASSIGN_OR_RETURN(std::optional<AnnotatedDoc> doc, reader.Next());
+      ASSIGN_OR_RETURN(std::optional<AnnotatedDoc> doc, reader_.Next());
       if (!doc) break;
       if (doc->source.tokens.empty()) {
         ++corpus_.losses.empty_docs;
@@ -60,13 +68,23 @@ class CorpusBuilder {
       ++read;
       for (const AnnotatedDoc& part : PartsOf(*std::move(doc))) {
         const absl::Status status = AddDoc(part);
-        if (!status.ok()) return BadInput(reader.Place(), ": ", status.message());
+        if (!status.ok()) return BadInput(reader_.Place(), ": ", status.message());
       }
     }
     return absl::OkStatus();
   }
 
-  Corpus Take() { return std::move(corpus_); }
+  Corpus Take() {
+    FinishCounts(entity_labels_, corpus_.label_entities);
+    corpus_.label_tokens.resize(corpus_.label_entities.size());
+    for (const WordTask task : kWordTasks) {
+      FinishCounts(class_labels_[task], corpus_.class_tokens[task]);
+    }
+    FinishCounts(category_labels_, corpus_.category_docs);
+    corpus_.losses.reader_warnings = reader_.Warnings();
+    if (!options_.entities) corpus_.losses.split_entities = 0;
+    return std::move(corpus_);
+  }
 
  private:
   bool TooLong(int64_t tokens) const {
@@ -105,22 +123,30 @@ class CorpusBuilder {
   absl::Status AddDoc(const AnnotatedDoc& gold) {
     const std::string& text = gold.source.text;
     std::vector<TextToken> words = gold.source.tokens;
-    if (!options_.gold_preproc && !gold.source.unknown_spaces) {
+    if (!options_.gold_preproc && !gold.source.unknown_spaces && !gold.cut_by_tokenizer) {
       ASSIGN_OR_RETURN(words, tokenizer_.Tokenize(text));
     }
-    ASSIGN_OR_RETURN(Reference reference, MakeReference(gold));
+    DigestText(gold.source, words);
     Alignment alignment;
     if (!CutAlike(words, gold.source.tokens)) alignment = Align(text, words, gold.source.tokens);
 
-    Doc doc = {.words = lexicon_.Intern(text, words), .gold = std::vector<Tag>(words.size())};
-    if (reference.annotated) {
-      TagOutside(gold, alignment, doc);
-      TagEntities(gold, reference, words, alignment, doc);
-    } else {
-      ++corpus_.losses.unannotated_docs;
+    Doc doc = {.words = lexicon_.Intern(text, words)};
+    Reference reference;
+    if (options_.entities) {
+      ASSIGN_OR_RETURN(reference, MakeReference(gold));
+      doc.gold.resize(words.size());
+      if (reference.annotated) {
+        TagOutside(gold, alignment, doc);
+        TagEntities(gold, reference, words, alignment, doc);
+      } else {
+        ++corpus_.losses.unannotated_docs;
+      }
     }
-    AddToDigest(gold, words);
     reference.overlaps = std::move(alignment.word_to_gold);
+    for (const WordTask task : kWordTasks) {
+      if (options_.classes[task]) RETURN_IF_ERROR(AddClasses(gold, task, reference, doc));
+    }
+    if (options_.categories) RETURN_IF_ERROR(AddCategories(gold, doc));
     corpus_.words += words.size();
     corpus_.docs.push_back(std::move(doc));
     corpus_.references.push_back(std::move(reference));
@@ -129,29 +155,56 @@ class CorpusBuilder {
 
   absl::StatusOr<Reference> MakeReference(const AnnotatedDoc& gold) {
     Reference reference;
+    Digest(gold.iob);
     for (int32_t i = 0; i < gold.iob.size(); ++i) {
       if (gold.iob[i] == Iob::kMissing) reference.missing.push_back(i);
     }
     reference.annotated = reference.missing.size() < gold.iob.size();
     for (const LabelledRange& entity : gold.entities) {
-      ASSIGN_OR_RETURN(const int16_t label, LabelId(entity.label));
+      ASSIGN_OR_RETURN(const int16_t label, entity_labels_.Id(entity.label));
+      Digest(entity.label);
       reference.entities.push_back({entity.tokens.start, entity.tokens.end, label});
-      ++corpus_.label_entities[label];
-      corpus_.label_tokens[label] += entity.tokens.end - entity.tokens.start;
+      ++CountOf(corpus_.label_entities, label);
+      CountOf(corpus_.label_tokens, label) += entity.tokens.end - entity.tokens.start;
     }
     return reference;
   }
 
-  absl::StatusOr<int16_t> LabelId(const std::string& label) {
-    if (const int16_t* known = Find(label_ids_, label)) return *known;
-    if (labels_.size() == kMaxLabels) {
-      return BadInput("there are more than ", kMaxLabels,
-                      " entity labels. Check that the labels are types, not the entities' names.");
+  absl::Status AddClasses(const AnnotatedDoc& gold, WordTask task, Reference& reference, Doc& doc) {
+    std::vector<int16_t>& classes = reference.classes[task];
+    ASSIGN_OR_RETURN(classes, TokenClasses(gold, task, class_labels_[task]));
+    if (classes.empty()) ++corpus_.losses.unclassed_docs[task];
+    for (const int16_t label : classes) {
+      if (label != kNoLabel) ++CountOf(corpus_.class_tokens[task], label);
     }
-    labels_.push_back(label);
-    corpus_.label_entities.push_back(0);
-    corpus_.label_tokens.push_back(0);
-    return label_ids_[label] = static_cast<int16_t>(labels_.size() - 1);
+    doc.classes[task] = WordClasses(classes, reference.overlaps);
+    Digest(classes);
+    return absl::OkStatus();
+  }
+
+  absl::Status AddCategories(const AnnotatedDoc& gold, Doc& doc) {
+    doc.lists_all_categories = gold.lists_all_categories;
+    if (gold.categories.empty() && !gold.lists_all_categories) ++corpus_.losses.uncategorized_docs;
+    int positive = 0;
+    bool fractional = false;
+    std::vector<float> numbers = {gold.lists_all_categories ? 1.0f : 0.0f};
+    for (const auto& [name, value] : gold.categories) {
+      ASSIGN_OR_RETURN(const int16_t label, category_labels_.Id(name));
+      doc.categories.push_back({label, value});
+      numbers.insert(numbers.end(), {static_cast<float>(label), value});
+      fractional |= value != 0 && value != 1;
+      if (value <= 0) continue;
+      ++positive;
+      ++CountOf(corpus_.category_docs, label);
+    }
+    if (positive > 1) Note(corpus_.multilabel);
+    if (fractional) Note(corpus_.fractional);
+    Digest(numbers);
+    return absl::OkStatus();
+  }
+
+  void Note(DocCount& count) const {
+    if (count.docs++ == 0) count.first = reader_.Place();
   }
 
   bool IsSpaceWord(const Doc& doc, size_t i) const {
@@ -193,36 +246,46 @@ class CorpusBuilder {
     }
   }
 
-  void AddToDigest(const AnnotatedDoc& gold, std::span<const TextToken> words) {
-    const auto add = [&](std::string_view bytes) {
-      corpus_.digest = Hash64(bytes, corpus_.digest);
-    };
-    std::vector<uint32_t> numbers;
-    numbers.reserve(words.size() + gold.iob.size());
-    for (const TextToken& word : words) {
-      numbers.push_back(word.end);
-      if (word.norm != nullptr) add(*word.norm);
-    }
-    for (size_t i = 0; i < gold.iob.size(); ++i) {
-      numbers.push_back(gold.source.tokens[i].end << 2 | static_cast<uint32_t>(gold.iob[i]));
-    }
-    add(gold.source.text);
-    add({reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(uint32_t)});
-    for (const LabelledRange& entity : gold.entities) add(entity.label);
+  template <typename Values>
+  void Digest(const Values& values) {
+    corpus_.digest = Hash64({reinterpret_cast<const char*>(values.data()),
+                             values.size() * sizeof(typename Values::value_type)},
+                            corpus_.digest);
   }
 
+  void DigestText(const TokenizedText& source, std::span<const TextToken> words) {
+    std::vector<uint32_t> ends;
+    ends.reserve(words.size() + source.tokens.size());
+    for (const TextToken& word : words) {
+      ends.push_back(word.end);
+      if (word.norm != nullptr) Digest(*word.norm);
+    }
+    for (const TextToken& token : source.tokens) ends.push_back(token.end);
+    Digest(source.text);
+    Digest(ends);
+  }
+
+  void FinishCounts(const LabelIndex& labels, std::vector<int64_t>& counts) {
+    counts.resize(labels.names().size());
+    for (size_t label = 0; label < counts.size(); ++label) {
+      if (counts[label] > 0) Digest(labels.names()[label]);
+    }
+  }
+
+  DocReader& reader_;
   const CorpusOptions options_;
   Tokenizer& tokenizer_;
   Lexicon& lexicon_;
-  std::vector<std::string>& labels_;
-  StringMap<int16_t> label_ids_;
+  LabelIndex entity_labels_;
+  ByWordTask<LabelIndex> class_labels_;
+  LabelIndex category_labels_;
   Corpus corpus_;
 };
 
 }  // namespace
 
 std::vector<std::string> CorpusLosses::Describe() const {
-  std::vector<std::string> phrases;
+  std::vector<std::string> phrases = reader_warnings;
   const auto add = [&](int64_t count, const char* one, const char* many, const char* fate) {
     if (count > 0) phrases.push_back(absl::StrCat(count, " ", count == 1 ? one : many, " ", fate));
   };
@@ -234,15 +297,23 @@ std::vector<std::string> CorpusLosses::Describe() const {
   add(dropped_sentences, "sentence", "sentences", "dropped: too long for max_length");
   add(empty_docs, "document", "documents", "skipped: empty");
   add(unannotated_docs, "document", "documents", "without entity annotation");
+  add(unclassed_docs[kTagTask], "document", "documents", "without tags");
+  add(unclassed_docs[kMorphTask], "document", "documents", "without parts of speech or features");
+  add(unclassed_docs[kSentenceTask], "document", "documents", "without sentence marks");
+  add(uncategorized_docs, "document", "documents", "without categories");
   return phrases;
 }
 
 absl::StatusOr<Corpus> ReadCorpus(const std::string& path, const CorpusOptions& options,
-                                  Tokenizer& tokenizer, Lexicon& lexicon,
-                                  std::vector<std::string>& labels) {
+                                  Tokenizer& tokenizer, Lexicon& lexicon, Labels& labels) {
   ASSIGN_OR_RETURN(const std::unique_ptr<DocReader> reader, DocReader::Open(path, tokenizer));
-  CorpusBuilder builder(options, tokenizer, lexicon, labels);
-  RETURN_IF_ERROR(builder.AddAll(*reader));
+  return ReadCorpus(*reader, options, tokenizer, lexicon, labels);
+}
+
+absl::StatusOr<Corpus> ReadCorpus(DocReader& reader, const CorpusOptions& options,
+                                  Tokenizer& tokenizer, Lexicon& lexicon, Labels& labels) {
+  CorpusBuilder builder(reader, options, tokenizer, lexicon, labels);
+  RETURN_IF_ERROR(builder.AddAll());
   return builder.Take();
 }
 

@@ -6,17 +6,23 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "formats/doc_reader.h"
 #include "schema/doc.h"
 #include "text/lexicon.h"
 #include "text/tokenizer.h"
 
 namespace peertrain::trainer {
 
-// The settings of spacy.Corpus.v1.
 struct CorpusOptions {
+  // The settings of spacy.Corpus.v1.
   int64_t max_length = 0;
   int64_t limit = 0;
   bool gold_preproc = false;
+
+  // The annotation that is wanted. The rest is neither stored, counted nor given labels.
+  bool entities = true;
+  ByWordTask<bool> classes = {};
+  bool categories = false;
 };
 
 // A document's annotation in the file's own tokens, which is what predictions are scored against.
@@ -48,13 +54,25 @@ struct CorpusLosses {
   int64_t empty_docs = 0;
   // Kept, though no token has an entity tag.
   int64_t unannotated_docs = 0;
+  // Likewise for the other annotation.
+  ByWordTask<int64_t> unclassed_docs = {};
+  int64_t uncategorized_docs = 0;
+  // What the files' reader could not use.
+  std::vector<std::string> reader_warnings;
 
   // A phrase for each count that is not zero, such as "3 documents skipped: empty".
   std::vector<std::string> Describe() const;
 };
 
+// How many documents are of some kind.
+struct DocCount {
+  int64_t docs = 0;
+  // Where the first lies.
+  std::string first;
+};
+
 struct Corpus {
-  // None is empty, and each has a gold tag per word.
+  // None is empty. If entities are wanted, each has a gold tag per word.
   std::vector<Doc> docs;
   // One per document.
   std::vector<Reference> references;
@@ -62,16 +80,23 @@ struct Corpus {
   // By label, for the labels known when reading ended: the files' entities, and their tokens.
   std::vector<int64_t> label_entities;
   std::vector<int64_t> label_tokens;
+  // Likewise: the files' tokens of each class, and the documents with each category above 0.
+  ByWordTask<std::vector<int64_t>> class_tokens;
+  std::vector<int64_t> category_docs;
+  // With more than one category above 0, and with a value other than 0 or 1.
+  DocCount multilabel;
+  DocCount fractional;
   CorpusLosses losses;
   // Of the texts, tokens and annotation: equal on workers that read the same.
   uint64_t digest = 0;
 };
 
-// Reads a .spacy file, or those under a folder in sorted order. Tags index `labels`, to which new
-// labels are appended as they appear: pass a model's labels, or the same vector for training data
-// first and then for dev data.
+// Reads a file, or those under a folder in sorted order. New labels are appended to `labels` as
+// they appear: pass a model's labels, or the same ones for training data first and then for dev
+// data.
 absl::StatusOr<Corpus> ReadCorpus(const std::string& path, const CorpusOptions& options,
-                                  Tokenizer& tokenizer, Lexicon& lexicon,
-                                  std::vector<std::string>& labels);
+                                  Tokenizer& tokenizer, Lexicon& lexicon, Labels& labels);
+absl::StatusOr<Corpus> ReadCorpus(DocReader& reader, const CorpusOptions& options,
+                                  Tokenizer& tokenizer, Lexicon& lexicon, Labels& labels);
 
 }  // namespace peertrain::trainer

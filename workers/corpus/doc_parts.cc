@@ -3,6 +3,15 @@
 #include <algorithm>
 
 namespace peertrain::trainer {
+namespace {
+
+template <typename T>
+std::vector<T> EntriesOf(const std::vector<T>& by_token, TokenRange part) {
+  if (by_token.empty()) return {};
+  return {by_token.begin() + part.start, by_token.begin() + part.end};
+}
+
+}  // namespace
 
 std::vector<TokenRange> SentencesOf(const AnnotatedDoc& doc) {
   std::vector<TokenRange> sentences;
@@ -19,9 +28,19 @@ AnnotatedDoc Slice(const AnnotatedDoc& doc, TokenRange part) {
   const size_t end = part.end < tokens.size() ? tokens[part.end].begin : doc.source.text.size();
   // As in spaCy, a part counts as having known spaces even where the whole does not.
   AnnotatedDoc out = {.source = {.text = doc.source.text.substr(begin, end - begin)},
-                      .iob = {doc.iob.begin() + part.start, doc.iob.begin() + part.end}};
+                      .iob = EntriesOf(doc.iob, part),
+                      .tags = EntriesOf(doc.tags, part),
+                      .pos = EntriesOf(doc.pos, part),
+                      .morphs = EntriesOf(doc.morphs, part),
+                      .categories = doc.categories,
+                      .lists_all_categories = doc.lists_all_categories};
+  const std::vector<int32_t>& starts = doc.sentence_starts;
+  for (auto start = std::lower_bound(starts.begin(), starts.end(), part.start);
+       start != starts.end() && *start < part.end; ++start) {
+    out.sentence_starts.push_back(*start - part.start);
+  }
   for (int32_t i = part.start; i < part.end; ++i) {
-    out.source.tokens.push_back({tokens[i].begin - begin, tokens[i].end - begin});
+    out.source.tokens.push_back({tokens[i].begin - begin, tokens[i].end - begin, tokens[i].norm});
   }
   const int32_t size = part.end - part.start;
   auto entity = std::partition_point(

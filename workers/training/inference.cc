@@ -65,9 +65,10 @@ absl::Status Evaluate(const InferenceOptions& options) {
   }
 
   const double start = ProcessSeconds();
-  std::vector<std::string> labels = predictor.labels();
+  Labels all_labels = {.entities = predictor.labels()};
+  const std::vector<std::string>& labels = all_labels.entities;
   ASSIGN_OR_RETURN(const Corpus corpus, ReadCorpus(options.input, {}, predictor.tokenizer(),
-                                                   predictor.lexicon(), labels));
+                                                   predictor.lexicon(), all_labels));
   if (corpus.losses.unannotated_docs == std::ssize(corpus.docs)) {
     return BadInput(options.input,
                     " has no annotated documents to score against: give documents whose doc.ents "

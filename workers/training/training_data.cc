@@ -58,7 +58,7 @@ absl::StatusOr<TrainingData> LoadTrainingData(const Config& config,
     return BadInput(train.path_key, ": ", train.path,
                     " has no entities to learn from: save documents whose doc.ents are set");
   }
-  data.moves = MovesFromCounts(data.labels, data.train.label_tokens);
+  data.moves = MovesFromCounts(data.labels.entities, data.train.label_tokens);
   data.train.references = {};  // Only scoring needs them.
   for (const Doc& doc : data.train.docs) data.lengths.push_back(doc.words.size());
   ASSIGN_OR_RETURN(data.dev, Read(config.training.dev, tokenizer, data));
@@ -79,14 +79,14 @@ void PrintData(const TrainingData& data, const TrainingConfig& training) {
   const size_t learned = data.moves.labels.size();
   std::vector<std::string> counts;
   for (size_t label = 0; label < learned; ++label) {
-    counts.push_back(
-        absl::StrCat(data.labels[label], " (", FormatCount(data.train.label_entities[label]), ")"));
+    counts.push_back(absl::StrCat(data.labels.entities[label], " (",
+                                  FormatCount(data.train.label_entities[label]), ")"));
   }
   PrintLine("Labels     " + absl::StrJoin(counts, ", "));
-  if (learned < data.labels.size()) {
+  if (learned < data.labels.entities.size()) {
     PrintWarning(absl::StrCat(
         training.dev.path, " has labels that the training data lacks, which count as missed: ",
-        absl::StrJoin(data.labels.begin() + learned, data.labels.end(), ", ")));
+        absl::StrJoin(data.labels.entities.begin() + learned, data.labels.entities.end(), ", ")));
   }
   if (CountEntities(data.dev) == 0) {
     PrintWarning(training.dev.path + " has no entities, so every score will be 0");

@@ -23,7 +23,7 @@ struct TrainingData {
   // The words of each training document.
   std::vector<int32_t> lengths;
   // The model's labels, and after them those that only the dev data has.
-  std::vector<std::string> labels;
+  Labels labels;
   Moves moves;
 };
 

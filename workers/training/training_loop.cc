@@ -184,7 +184,7 @@ class TrainingLoop : private TrainingParts {
 
   absl::StatusOr<std::vector<MatchCounts>> ScoreDev(Pause& pause) {
     PauseParams params(pause);
-    std::vector<MatchCounts> by_label(data.labels.size());
+    std::vector<MatchCounts> by_label(data.labels.entities.size());
     for (const PredictionBatch& batch : dev_share_) {
       const std::vector<std::vector<Entity>> entities = ner.Predict(batch.docs, params);
       for (size_t i = 0; i < entities.size(); ++i) {
@@ -266,7 +266,7 @@ class TrainingLoop : private TrainingParts {
   absl::Status Publish(const Evaluation& evaluation, Pause& pause, Overview overview) {
     if (table) {
       table->AddRow(evaluation);
-      if (options.verbosity >= 1) PrintLabelScores(evaluation.by_label, data.labels);
+      if (options.verbosity >= 1) PrintLabelScores(evaluation.by_label, data.labels.entities);
     }
     OutputFolder* output = Writer();
     if (output == nullptr) return absl::OkStatus();
@@ -277,8 +277,8 @@ class TrainingLoop : private TrainingParts {
                          .tokenizer = data.rules.bytes,
                          .moves = data.moves,
                          .tensors = ToSpacy(model, params),
-                         .performance = ScoresToJson(evaluation.by_label, data.labels)},
-                        evaluation.best, ToJson(evaluation, options.exchange, data.labels),
+                         .performance = ScoresToJson(evaluation.by_label, data.labels.entities)},
+                        evaluation.best, ToJson(evaluation, options.exchange, data.labels.entities),
                         std::move(overview));
   }
 

@@ -26,10 +26,11 @@ struct Fixture {
   test::ScratchDir dir;
   Tokenizer tokenizer = Unwrap(Tokenizer::Create(SerializeRules(BuiltInRules("en")), "test"));
   Lexicon lexicon = Unwrap(Lexicon::Create({"ORTH"}));
-  Strings labels;
+  Labels all_labels;
+  Strings& labels = all_labels.entities;
 
   absl::StatusOr<Corpus> Read(const std::string& path, const CorpusOptions& options = {}) {
-    return ReadCorpus(path, options, tokenizer, lexicon, labels);
+    return ReadCorpus(path, options, tokenizer, lexicon, all_labels);
   }
 
   TokenizedText Cut(const std::string& text) { return {text, Unwrap(tokenizer.Tokenize(text))}; }

@@ -39,8 +39,9 @@ absl::Status PrintWords(Tokenizer& tokenizer, const std::string& input,
 absl::Status PrintCorpus(Tokenizer& tokenizer, const std::string& path,
                          const CorpusOptions& options) {
   ASSIGN_OR_RETURN(Lexicon lexicon, Lexicon::Create({"ORTH"}));
-  std::vector<std::string> labels = {"A"};
-  ASSIGN_OR_RETURN(const Corpus corpus, ReadCorpus(path, options, tokenizer, lexicon, labels));
+  Labels all_labels = {.entities = {"A"}};
+  const std::vector<std::string>& labels = all_labels.entities;
+  ASSIGN_OR_RETURN(const Corpus corpus, ReadCorpus(path, options, tokenizer, lexicon, all_labels));
   std::vector<MatchCounts> counts(labels.size());
   for (size_t i = 0; i < corpus.docs.size(); ++i) {
     const Doc& doc = corpus.docs[i];
