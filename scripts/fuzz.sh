@@ -7,7 +7,7 @@ can_fuzz() { [[ $toolchain == system ]] && have clang++; }
 fuzz() {
   local folder=$build-fuzz source name
   CC=clang CXX=clang++ configure "$folder" -DPEERTRAIN_SANITIZE=fuzzer-no-link,address,undefined \
-    -DPEERTRAIN_BUILD_TRAINER=OFF -DCMAKE_CXX_FLAGS_RELEASE="-O1 -gline-tables-only -DNDEBUG"
+    -DPEERTRAIN_BUILD_TRAINER=ON -DCMAKE_CXX_FLAGS_RELEASE="-O1 -gline-tables-only -DNDEBUG"
   cmake --build "$folder" --target fuzzers
   for source in tests/fuzz/*_fuzzer.cc; do
     name=$(basename "$source" .cc)

@@ -18,6 +18,7 @@ from recovery import (
 from scaling import measure_scaling
 from sparse import measure_sparse
 from trainers import HERE, Job
+from vectors import measure_vectors
 
 REFERENCE_JOB = {"training.max_epochs": 10, "training.patience": 0, "training.eval_frequency": 500}
 ON_CORPORA = {"speed", "quality", "mode-scores", "kills", "protection"}
@@ -29,6 +30,7 @@ def main() -> None:
         "speed": lambda: measure_speed(reference, cores, arguments.repeats),
         "quality": lambda: measure_quality(reference, cores),
         "mode-scores": lambda: measure_mode_scores(reference, cores),
+        "vectors": measure_vectors,
         "exchange": lambda: measure_exchange(cores, arguments.repeats),
         "stragglers": measure_stragglers,
         "slow-link": measure_slow_link,

@@ -1,12 +1,15 @@
-# peertrain_fuzzer(NAME SOURCES pattern... [LINK target...])
+# peertrain_fuzzer(NAME [SOURCES pattern...] [LINK target...])
 # A libFuzzer program of NAME.cc and those files of lib/ that it needs. scripts/fuzz.sh builds and
 # runs them all; any other build only tells clang-tidy how they are compiled.
 add_custom_target(fuzzers)
 function(peertrain_fuzzer name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   if(PEERTRAIN_SANITIZE MATCHES fuzzer-no-link)
-    list(TRANSFORM ARG_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/lib/)
-    file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+    set(sources)
+    if(ARG_SOURCES)
+      list(TRANSFORM ARG_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+      file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+    endif()
     add_executable(${name} EXCLUDE_FROM_ALL ${name}.cc ${sources})
     peertrain_unify(${name})
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
@@ -39,3 +42,7 @@ peertrain_fuzzer(wire_fuzzer
 peertrain_fuzzer(checkpoint_fuzzer
   SOURCES checkpoint/checkpoint_file.cc checkpoint/checkpoint_header.cc
   LINK ZLIB::ZLIB)
+
+if(PEERTRAIN_BUILD_TRAINER)
+  peertrain_fuzzer(vectors_fuzzer LINK trainer_vectors trainer_text trainer_io ZLIB::ZLIB)
+endif()
