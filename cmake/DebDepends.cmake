@@ -11,6 +11,11 @@ if(NOT shlibdeps)
 endif()
 
 set(staged ${CPACK_TEMPORARY_DIRECTORY}${CPACK_PACKAGING_INSTALL_PREFIX})
+# Under /usr, Debian's zsh looks in a folder of its own.
+if(EXISTS ${staged}/share/zsh/site-functions)
+  file(RENAME ${staged}/share/zsh/site-functions ${staged}/share/zsh/vendor-completions)
+endif()
+
 file(GLOB programs ${staged}/bin/*)
 file(GLOB_RECURSE library ${staged}/libpeertrain.so.${CPACK_PACKAGE_VERSION})
 # dpkg-shlibdeps runs only in what looks like a source package.

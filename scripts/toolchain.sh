@@ -10,7 +10,7 @@ build_packages=(
 python_packages=(python3-venv)
 deb_packages=(dpkg-dev file)
 fuzz_packages=(clang libclang-rt-dev)
-test_packages=("${python_packages[@]}" "${deb_packages[@]}" "${fuzz_packages[@]}" git make)
+test_packages=("${python_packages[@]}" "${deb_packages[@]}" "${fuzz_packages[@]}" git make zsh fish)
 # The tests of several hosts start their own sshd, and check metrics with promtool.
 host_packages=(iproute2 openssh-client openssh-server prometheus)
 # The real engines that the slow tests start. Some are daemons; see use_engines.

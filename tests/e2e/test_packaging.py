@@ -204,7 +204,12 @@ def test_the_deb_holds_the_installation_and_names_what_it_needs(prefix, deb):
         return {path.relative_to(folder) for path in folder.rglob("*")}
 
     usr = deb.parent / "root/usr"
-    assert files(usr) == files(prefix)
+    # Debian's zsh has a folder of its own for packages.
+    moved = {
+        Path(str(path).replace("site-functions", "vendor-completions")) for path in files(prefix)
+    }
+    assert files(usr) == moved
+    assert (usr / "share/zsh/vendor-completions/_peertrain").read_text().startswith("#compdef")
 
     field = run("dpkg-deb", "--field", deb, "Depends")
     depends = {entry.split()[0] for entry in field.split(",")}

@@ -21,10 +21,12 @@ struct Invocation {
 using CommandAction = std::function<absl::Status(const Invocation&)>;
 
 // Each adds its description and flags to `command`.
+CommandAction DeclareInit(CLI::App& command);
 CommandAction DeclareTrain(CLI::App& command);
 CommandAction DeclareEvaluate(CLI::App& command);
 CommandAction DeclarePredict(CLI::App& command);
 CommandAction DeclareDoctor(CLI::App& command);
+CommandAction DeclareCompletion(CLI::App& command);
 
 struct Command {
   const char* name;
@@ -35,10 +37,9 @@ struct Command {
 
 // In the order of --help.
 inline constexpr Command kCommands[] = {
-    {"train", DeclareTrain, /*takes_overrides=*/true},
-    {"evaluate", DeclareEvaluate},
-    {"predict", DeclarePredict},
-    {"doctor", DeclareDoctor},
+    {"init", DeclareInit},         {"train", DeclareTrain, /*takes_overrides=*/true},
+    {"evaluate", DeclareEvaluate}, {"predict", DeclarePredict},
+    {"doctor", DeclareDoctor},     {"completion", DeclareCompletion},
 };
 
 }  // namespace peertrain::trainer
