@@ -172,13 +172,23 @@ def awkward(english, tmp_path_factory):
     return folder
 
 
+def split(doc, max_length):
+    if len(doc) < max_length or not doc.has_annotation("SENT_START") or len(list(doc.sents)) == 1:
+        return [doc]
+    return [sentence.as_doc() for sentence in doc.sents]
+
+
 @pytest.mark.parametrize(
     ("max_length", "limit", "gold_preproc"), [(0, 0, 0), (6, 0, 0), (0, 50, 0), (6, 0, 1)]
 )
 def test_gold_tags_and_scores(probe, english, awkward, max_length, limit, gold_preproc):
     *docs, scores = probe("corpus", awkward, awkward, max_length, limit, gold_preproc)
-    corpus = Corpus(awkward, max_length=max_length, limit=limit, gold_preproc=bool(gold_preproc))
-    examples = list(corpus(english))
+    corpus = Corpus(awkward, limit=limit, gold_preproc=bool(gold_preproc))
+    examples = list(corpus(english))[: limit or None]
+    if max_length and not gold_preproc:
+        # As spaCy splits them, but with nothing dropped.
+        parts = [part for example in examples for part in split(example.reference, max_length)]
+        examples = list(corpus.make_examples(english, parts))
     for found, example in zip(docs, examples, strict=True):
         doc = example.predicted
         assert found["orths"] == [token.orth for token in doc]

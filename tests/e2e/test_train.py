@@ -171,7 +171,7 @@ def test_spacy_trains_from_the_saved_config(job, sample, tmp_path):
 @pytest.mark.parametrize(
     "batcher",
     [
-        {"@batchers": "spacy.batch_by_words.v1", "tolerance": 0.3, "discard_oversize": True},
+        {"@batchers": "spacy.batch_by_words.v1", "tolerance": 0.3, "discard_oversize": False},
         {"@batchers": "spacy.batch_by_sequence.v1"},
         {"@batchers": "spacy.batch_by_padded.v1", "buffer": 32, "discard_oversize": False},
     ],
@@ -183,11 +183,17 @@ def test_batches_are_those_of_spacy(job, sample, batcher):
     size = {"@schedules": "compounding.v1", "start": 25, "stop": 90, "compound": 1.02}
     batcher = {**batcher, "size": size}
     cut = spacy.registry.resolve({"batcher": batcher})["batcher"]
-    examples = list(spacy.training.Corpus(sample / "train.spacy")(spacy.blank("en")))
-    expected = [sum(len(example) for example in batch) for batch in cut(examples)]
-    in_order = ("--training.max_epochs", -1, "--training.max_steps", len(expected))
-    once = ("--training.eval_frequency", 1000, "--training.batcher", json.dumps(batcher))
-    assert batch_words(succeeded(job.try_train("-VV", *in_order, *once)).stdout) == expected
+
+    def words_of_batches(batcher, steps):
+        once = ("--training.eval_frequency", 1000, "--training.batcher", json.dumps(batcher))
+        run = job.try_train("-VV", "--training.max_steps", steps, *once)
+        return batch_words(succeeded(run).stdout)
+
+    shuffled = words_of_batches({"@batchers": "spacy.batch_by_sequence.v1", "size": 1}, 400)
+    examples = spacy.training.Corpus(sample / "train.spacy")(spacy.blank("en"))
+    assert sorted(shuffled) == sorted(len(example) for example in examples)
+    expected = [sum(map(len, batch)) for batch in cut([[0] * words for words in shuffled])]
+    assert words_of_batches(batcher, len(expected)) == expected
 
 
 def test_max_epochs_visits_every_word_that_often(job):

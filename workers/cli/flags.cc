@@ -3,6 +3,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "config/wording.h"
+#include "training/memory_bound.h"
 
 namespace peertrain::trainer {
 
@@ -39,6 +40,17 @@ CLI::Option* AddPath(CLI::App& app, const std::string& names, const std::string&
 
 void AddGpus(CLI::App& app, std::string& gpus, const std::string& help) {
   app.add_option("--gpus", gpus, help)->type_name("LIST")->check(NotEmpty());
+}
+
+void AddMaxMemory(CLI::App& app, int64_t& bytes) {
+  const auto take = [&bytes](const std::string& text) -> std::string {
+    bytes = ParseMemorySize(text).value_or(0);
+    return bytes > 0 ? "" : Excerpt(text) + " is not a size with a unit, such as 512M or 1.5G";
+  };
+  app.add_option("--max-memory")
+      ->description("For each worker, such as 512M: cuts batches and streams corpora to fit")
+      ->type_name("SIZE")
+      ->check(CLI::Validator(take, ""));
 }
 
 }  // namespace peertrain::trainer

@@ -16,4 +16,6 @@ CLI::Option* AddPath(CLI::App& app, const std::string& names, const std::string&
                      std::string& path, const std::string& help);
 void AddGpus(CLI::App& app, std::string& gpus, const std::string& help);
 
+void AddMaxMemory(CLI::App& app, int64_t& bytes);
+
 }  // namespace peertrain::trainer

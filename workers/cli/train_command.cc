@@ -147,6 +147,7 @@ void AddTrainFlags(CLI::App& train, TrainFlags& flags) {
                   "Compute a larger batch in several passes, to save memory")
       ->type_name("WORDS")
       ->check(Count(kMaxMicroBatch));
+  AddMaxMemory(train, options.max_memory);
   train.add_flag_callback(
       "--no-graphs", [&options] { options.compute.graphs = false; },
       "Do not replay batches as CUDA graphs; the model is the same");

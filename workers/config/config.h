@@ -62,7 +62,7 @@ struct TrainingConfig {
   int64_t max_steps = 0;
   int64_t patience = 0;
   int64_t eval_frequency = 1;
-  // 0 is no limit; so is -1, which also keeps the documents in order.
+  // 0 is no limit; so is -1, which also keeps all but a small corpus on disk.
   int64_t max_epochs = 0;
   BatcherConfig batcher;
   OptimizerConfig optimizer;

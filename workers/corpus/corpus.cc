@@ -43,8 +43,21 @@ int64_t& CountOf(std::vector<int64_t>& counts, int16_t label) {
   return counts[label];
 }
 
+// The words that start the file's sentences.
+std::vector<int32_t> SentenceWords(const AnnotatedDoc& gold, const Alignment& alignment) {
+  if (alignment.gold_to_word.empty()) return gold.sentence_starts;
+  std::vector<int32_t> starts;
+  starts.reserve(gold.sentence_starts.size());
+  for (const int32_t token : gold.sentence_starts) {
+    starts.push_back(alignment.gold_to_word[token].start);
+  }
+  return starts;
+}
+
 class CorpusBuilder {
  public:
+  using Keep = absl::FunctionRef<absl::Status(Doc, std::span<const Seam>, Reference)>;
+
   CorpusBuilder(DocReader& reader, const CorpusOptions& options, Tokenizer& tokenizer,
                 Lexicon& lexicon, Labels& labels)
       : reader_(reader),
@@ -57,7 +70,7 @@ class CorpusBuilder {
                        {labels.classes[kSentenceTask], "sentence marks"}}},
         category_labels_(labels.categories, "categories") {}
 
-  absl::Status AddAll() {
+  absl::StatusOr<CorpusSummary> ReadAll(Keep keep) {
     for (int64_t read = 0; options_.limit == 0 || read < options_.limit;) {
       ASSIGN_OR_RETURN(std::optional<AnnotatedDoc> doc, reader_.Next());
       if (!doc) break;
@@ -66,15 +79,16 @@ class CorpusBuilder {
         continue;
       }
       ++read;
-      for (const AnnotatedDoc& part : PartsOf(*std::move(doc))) {
-        const absl::Status status = AddDoc(part);
-        if (!status.ok()) return BadInput(reader_.Place(), ": ", status.message());
-      }
+      corpus_.longest_doc = std::max<int64_t>(corpus_.longest_doc, doc->source.tokens.size());
+      const absl::Status status = AddParts(*doc, keep);
+      if (absl::IsInvalidArgument(status)) return BadInput(reader_.Place(), ": ", status.message());
+      RETURN_IF_ERROR(status);
     }
-    return absl::OkStatus();
+    return Finish();
   }
 
-  Corpus Take() {
+ private:
+  CorpusSummary Finish() {
     FinishCounts(entity_labels_, corpus_.label_entities);
     corpus_.label_tokens.resize(corpus_.label_entities.size());
     for (const WordTask task : kWordTasks) {
@@ -86,45 +100,35 @@ class CorpusBuilder {
     return std::move(corpus_);
   }
 
- private:
-  bool TooLong(int64_t tokens) const {
-    return !options_.gold_preproc && options_.max_length > 0 && tokens >= options_.max_length;
+  bool TooLong(const AnnotatedDoc& doc) const {
+    return !options_.gold_preproc && options_.max_length > 0 &&
+           std::ssize(doc.source.tokens) >= options_.max_length;
   }
 
-  // The document itself, or those of its sentences that are short enough.
-  std::vector<AnnotatedDoc> PartsOf(AnnotatedDoc whole) {
-    const bool too_long = TooLong(whole.iob.size());
+  // The document itself, or its sentences.
+  absl::Status AddParts(const AnnotatedDoc& whole, Keep keep) {
     std::vector<TokenRange> sentences;
-    if (too_long || options_.gold_preproc) sentences = SentencesOf(whole);
-    std::vector<AnnotatedDoc> parts;
+    if (TooLong(whole) || options_.gold_preproc) sentences = SentencesOf(whole);
+    if (sentences.size() <= 1) return AddDoc(whole, keep);
     CorpusLosses& losses = corpus_.losses;
-    if (sentences.size() <= 1) {
-      if (too_long) {
-        ++losses.dropped_docs;
-      } else {
-        parts.push_back(std::move(whole));
-      }
-      return parts;
-    }
     ++losses.split_docs;
     losses.split_entities += whole.entities.size();
     for (const TokenRange& sentence : sentences) {
-      AnnotatedDoc part = Slice(whole, sentence);
+      const AnnotatedDoc part = Slice(whole, sentence);
       losses.split_entities -= part.entities.size();
-      if (TooLong(part.iob.size())) {
-        ++losses.dropped_sentences;
-      } else {
-        parts.push_back(std::move(part));
-      }
+      RETURN_IF_ERROR(AddDoc(part, keep));
     }
-    return parts;
+    return absl::OkStatus();
   }
 
-  absl::Status AddDoc(const AnnotatedDoc& gold) {
+  absl::Status AddDoc(const AnnotatedDoc& gold, Keep keep) {
+    if (TooLong(gold)) ++corpus_.losses.overlong_parts;
     const std::string& text = gold.source.text;
-    std::vector<TextToken> words = gold.source.tokens;
+    std::vector<TextToken> cut_anew;
+    std::span<const TextToken> words = gold.source.tokens;
     if (!options_.gold_preproc && !gold.source.unknown_spaces && !gold.cut_by_tokenizer) {
-      ASSIGN_OR_RETURN(words, tokenizer_.Tokenize(text));
+      ASSIGN_OR_RETURN(cut_anew, tokenizer_.Tokenize(text));
+      words = cut_anew;
     }
     DigestText(gold.source, words);
     Alignment alignment;
@@ -148,9 +152,11 @@ class CorpusBuilder {
     }
     if (options_.categories) RETURN_IF_ERROR(AddCategories(gold, doc));
     corpus_.words += words.size();
-    corpus_.docs.push_back(std::move(doc));
-    corpus_.references.push_back(std::move(reference));
-    return absl::OkStatus();
+    corpus_.word_counts.resize(lexicon_.table().size());
+    for (const WordId word : doc.words) ++corpus_.word_counts[word];
+    const std::vector<Seam> seams =
+        FindSeams(text, words, doc.gold, SentenceWords(gold, alignment));
+    return keep(std::move(doc), seams, std::move(reference));
   }
 
   absl::StatusOr<Reference> MakeReference(const AnnotatedDoc& gold) {
@@ -242,6 +248,7 @@ class CorpusBuilder {
         continue;
       }
       TagEntity(range, entity.label, doc.gold);
+      corpus_.longest_entity = std::max(corpus_.longest_entity, range.end - range.start);
       first_free = range.end;
     }
   }
@@ -279,7 +286,7 @@ class CorpusBuilder {
   LabelIndex entity_labels_;
   ByWordTask<LabelIndex> class_labels_;
   LabelIndex category_labels_;
-  Corpus corpus_;
+  CorpusSummary corpus_;
 };
 
 }  // namespace
@@ -293,8 +300,8 @@ std::vector<std::string> CorpusLosses::Describe() const {
   add(whitespace_entities, "entity", "entities", "lost: starting on whitespace");
   add(split_docs, "document", "documents", "split into sentences");
   add(split_entities, "entity", "entities", "lost: crossing a split between sentences");
-  add(dropped_docs, "document", "documents", "dropped: too long for max_length, with no sentences");
-  add(dropped_sentences, "sentence", "sentences", "dropped: too long for max_length");
+  add(overlong_parts, "document or sentence", "documents or sentences",
+      "kept, though too long for max_length");
   add(empty_docs, "document", "documents", "skipped: empty");
   add(unannotated_docs, "document", "documents", "without entity annotation");
   add(unclassed_docs[kTagTask], "document", "documents", "without tags");
@@ -312,9 +319,28 @@ absl::StatusOr<Corpus> ReadCorpus(const std::string& path, const CorpusOptions& 
 
 absl::StatusOr<Corpus> ReadCorpus(DocReader& reader, const CorpusOptions& options,
                                   Tokenizer& tokenizer, Lexicon& lexicon, Labels& labels) {
-  CorpusBuilder builder(reader, options, tokenizer, lexicon, labels);
-  RETURN_IF_ERROR(builder.AddAll());
-  return builder.Take();
+  std::vector<Doc> docs;
+  std::vector<Reference> references;
+  const auto keep = [&](Doc doc, std::span<const Seam>, Reference reference) {
+    docs.push_back(std::move(doc));
+    references.push_back(std::move(reference));
+    return absl::OkStatus();
+  };
+  ASSIGN_OR_RETURN(CorpusSummary summary,
+                   CorpusBuilder(reader, options, tokenizer, lexicon, labels).ReadAll(keep));
+  return Corpus{std::move(summary), std::move(docs), std::move(references)};
+}
+
+absl::StatusOr<StoredCorpus> StoreCorpus(DocReader& reader, const CorpusOptions& options,
+                                         const StoreOptions& store, Tokenizer& tokenizer,
+                                         Lexicon& lexicon, Labels& labels) {
+  DocStore docs(store.memory_bytes);
+  const auto keep = [&](const Doc& doc, std::span<const Seam> seams, Reference reference) {
+    return docs.Add(doc, seams, store.references ? std::move(reference) : Reference{});
+  };
+  ASSIGN_OR_RETURN(CorpusSummary summary,
+                   CorpusBuilder(reader, options, tokenizer, lexicon, labels).ReadAll(keep));
+  return StoredCorpus{std::move(summary), std::move(docs)};
 }
 
 }  // namespace peertrain::trainer

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "corpus/doc_store.h"
+#include "corpus/reference.h"
 #include "formats/doc_reader.h"
 #include "schema/doc.h"
 #include "text/lexicon.h"
@@ -25,19 +27,6 @@ struct CorpusOptions {
   bool categories = false;
 };
 
-// A document's annotation in the file's own tokens, which is what predictions are scored against.
-struct Reference {
-  // False if no token has an entity tag.
-  bool annotated = false;
-  std::vector<Entity> entities;
-  // The tokens without a tag, in order.
-  std::vector<int32_t> missing;
-  // As Doc::classes, by token.
-  ByWordTask<std::vector<int16_t>> classes;
-  // For each of the Doc's words, the tokens that it overlaps. Empty if both are cut alike.
-  std::vector<TokenRange> overlaps;
-};
-
 // What the files hold but training cannot use.
 struct CorpusLosses {
   // The tokenizer does not cut at their edges, so their tags are missing.
@@ -48,9 +37,9 @@ struct CorpusLosses {
   int64_t split_entities = 0;
   // Cut into sentences, for max_length or gold_preproc.
   int64_t split_docs = 0;
-  // Too long, and without sentences to cut them into.
-  int64_t dropped_docs = 0;
-  int64_t dropped_sentences = 0;
+  // Documents without sentences, and sentences, that spaCy would drop for max_length. They are
+  // kept.
+  int64_t overlong_parts = 0;
   int64_t empty_docs = 0;
   // Kept, though no token has an entity tag.
   int64_t unannotated_docs = 0;
@@ -71,12 +60,14 @@ struct DocCount {
   std::string first;
 };
 
-struct Corpus {
-  // None is empty. If entities are wanted, each has a gold tag per word.
-  std::vector<Doc> docs;
-  // One per document.
-  std::vector<Reference> references;
+// All that is known of a corpus without its documents.
+struct CorpusSummary {
   int64_t words = 0;
+  // How often each WordId occurs, for the words known when reading ended.
+  std::vector<int64_t> word_counts;
+  // In words. The first is of a document as the file has it, before any split.
+  int64_t longest_doc = 0;
+  int32_t longest_entity = 0;
   // By label, for the labels known when reading ended: the files' entities, and their tokens.
   std::vector<int64_t> label_entities;
   std::vector<int64_t> label_tokens;
@@ -91,6 +82,25 @@ struct Corpus {
   uint64_t digest = 0;
 };
 
+struct Corpus : CorpusSummary {
+  // None is empty. If entities are wanted, each has a gold tag per word.
+  std::vector<Doc> docs;
+  // One per document.
+  std::vector<Reference> references;
+};
+
+// A Corpus that need not fit in memory.
+struct StoredCorpus : CorpusSummary {
+  DocStore docs;
+};
+
+struct StoreOptions {
+  // The documents go to disk if they take more.
+  int64_t memory_bytes = INT64_MAX;
+  // Only scoring needs them.
+  bool references = true;
+};
+
 // Reads a file, or those under a folder in sorted order. New labels are appended to `labels` as
 // they appear: pass a model's labels, or the same ones for training data first and then for dev
 // data.
@@ -98,5 +108,10 @@ absl::StatusOr<Corpus> ReadCorpus(const std::string& path, const CorpusOptions& 
                                   Tokenizer& tokenizer, Lexicon& lexicon, Labels& labels);
 absl::StatusOr<Corpus> ReadCorpus(DocReader& reader, const CorpusOptions& options,
                                   Tokenizer& tokenizer, Lexicon& lexicon, Labels& labels);
+
+// As ReadCorpus, with one document in memory at a time.
+absl::StatusOr<StoredCorpus> StoreCorpus(DocReader& reader, const CorpusOptions& options,
+                                         const StoreOptions& store, Tokenizer& tokenizer,
+                                         Lexicon& lexicon, Labels& labels);
 
 }  // namespace peertrain::trainer

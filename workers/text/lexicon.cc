@@ -70,4 +70,8 @@ std::vector<WordId> Lexicon::Intern(std::string_view text, std::span<const TextT
 
 const WordTable& Lexicon::table() const { return state_->table; }
 
+int64_t Lexicon::bytes() const {
+  return state_->ids.capacity() * 64 + state_->table.features.capacity() * sizeof(uint64_t);
+}
+
 }  // namespace peertrain::trainer

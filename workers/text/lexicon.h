@@ -37,6 +37,8 @@ class Lexicon {
 
   // Grows with Intern. The reference stays valid, also when the Lexicon is moved.
   const WordTable& table() const;
+  // The memory that it holds.
+  int64_t bytes() const;
 
  private:
   struct State;

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "base/status.h"
+#include "base/check.h"
 #include "peertrain/random.h"
 
 namespace peertrain::trainer {
@@ -63,45 +63,29 @@ BatchPlan::BatchPlan(std::span<const int32_t> lengths, PlanOptions options)
     : lengths_(lengths),
       options_(std::move(options)),
       progress_{.batcher = Batcher(options_.batcher, lengths)},
-      marks_{progress_} {}
-
-absl::StatusOr<BatchPlan> BatchPlan::Create(std::span<const int32_t> lengths, PlanOptions options) {
-  BatchPlan plan(lengths, std::move(options));
-  Batcher batcher(plan.options_.batcher, lengths);
-  ASSIGN_OR_RETURN(const std::vector<DocIndices> first_epoch, plan.CutEpoch(batcher, 0));
-  plan.discarded_docs_ = lengths.size();
-  for (const DocIndices& docs : first_epoch) plan.discarded_docs_ -= docs.size();
-  RETURN_IF_ERROR(plan.CountBatches());
-  return plan;
+      marks_{progress_} {
+  PEERTRAIN_CHECK(!lengths.empty());
+  CountBatches();
 }
 
-absl::StatusOr<std::vector<DocIndices>> BatchPlan::CutEpoch(Batcher& batcher, int64_t epoch) const {
-  const Random random = Random(options_.seed).Fork("epochs").Fork(epoch);
-  std::vector<DocIndices> batches = batcher.Cut(
-      options_.max_epochs < 0 ? InOrder(lengths_.size()) : Shuffled(lengths_.size(), random));
-  if (batches.empty()) {
-    return BadInput("training.batcher.discard_oversize discards every document in epoch ",
-                    epoch + 1, ": set it to false, or raise training.batcher.size");
-  }
-  return batches;
+std::vector<DocIndices> BatchPlan::CutEpoch(Batcher& batcher, int64_t epoch) const {
+  return batcher.Cut(Shuffled(lengths_.size(), Random(options_.seed).Fork("epochs").Fork(epoch)));
 }
 
-absl::Status BatchPlan::CountBatches() {
+void BatchPlan::CountBatches() {
   if (options_.max_steps > 0) batches_ = options_.max_steps;
-  if (options_.max_epochs <= 0) return absl::OkStatus();
+  if (options_.max_epochs <= 0) return;
   const int64_t words = std::accumulate(lengths_.begin(), lengths_.end(), int64_t{0});
   int64_t visits_left = kCountingVisits + kCountingVisitsPerWord * words;
   Batcher batcher(options_.batcher, lengths_);
   int64_t count = 0;
   for (int64_t epoch = 0; epoch < options_.max_epochs; ++epoch) {
     visits_left -= lengths_.size();
-    if (visits_left < 0) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const std::vector<DocIndices> batches, CutEpoch(batcher, epoch));
-    count += batches.size();
-    if (batches_ && count >= *batches_) return absl::OkStatus();
+    if (visits_left < 0) return;
+    count += CutEpoch(batcher, epoch).size();
+    if (batches_ && count >= *batches_) return;
   }
   batches_ = count;
-  return absl::OkStatus();
 }
 
 void BatchPlan::Append(DocIndices docs) {
@@ -114,8 +98,8 @@ void BatchPlan::Append(DocIndices docs) {
 }
 
 // Windows stay within an epoch: across two, sorting would put a document beside its own copy.
-absl::Status BatchPlan::PlanEpoch() {
-  ASSIGN_OR_RETURN(std::vector<DocIndices> fresh, CutEpoch(progress_.batcher, progress_.epochs));
+void BatchPlan::PlanEpoch() {
+  std::vector<DocIndices> fresh = CutEpoch(progress_.batcher, progress_.epochs);
   const Random random = Random(options_.seed).Fork("updates").Fork(progress_.epochs);
   ++progress_.epochs;
   std::vector<DocIndices> batches = std::exchange(progress_.left_over, {});
@@ -142,7 +126,6 @@ absl::Status BatchPlan::PlanEpoch() {
     for (DocIndices& docs : std::exchange(progress_.left_over, {})) Append(std::move(docs));
     last_epoch_end_ = progress_.first + progress_.ready.size();
   }
-  return absl::OkStatus();
 }
 
 void BatchPlan::Mark() {
@@ -155,16 +138,16 @@ void BatchPlan::Mark() {
                     .first = progress_.first + std::ssize(progress_.ready)});
 }
 
-absl::StatusOr<const PlannedBatch*> BatchPlan::At(int64_t index) {
+const PlannedBatch& BatchPlan::At(int64_t index) {
   if (index < progress_.first) {
     progress_ = *std::prev(std::ranges::upper_bound(marks_, index, {}, &Progress::first));
   }
   while (index - progress_.first >= std::ssize(progress_.ready)) {
     Mark();
-    RETURN_IF_ERROR(PlanEpoch());
+    PlanEpoch();
     DropBefore(std::min(index, released_));
   }
-  return &progress_.ready[index - progress_.first];
+  return progress_.ready[index - progress_.first];
 }
 
 void BatchPlan::ReleaseBefore(int64_t index) {

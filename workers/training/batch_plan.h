@@ -6,7 +6,6 @@
 #include <span>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "config/config.h"
 #include "training/batcher.h"
 
@@ -37,9 +36,8 @@ struct PlannedBatch {
 // cost about the same. Epochs are planned when they are first needed.
 class BatchPlan {
  public:
-  // `lengths` holds each document's words, and must outlive the plan. Refuses a batcher that
-  // discards every document.
-  static absl::StatusOr<BatchPlan> Create(std::span<const int32_t> lengths, PlanOptions options);
+  // `lengths` holds the words of each document or piece, at least one, and must outlive the plan.
+  BatchPlan(std::span<const int32_t> lengths, PlanOptions options);
 
   // The job's length. There is none without a limit, or when max_epochs is too far off to count
   // the batches in a moment; the job then ends once PastLastEpoch says so.
@@ -48,11 +46,8 @@ class BatchPlan {
     return last_epoch_end_ && batches_done >= *last_epoch_end_;
   }
 
-  // The documents that discard_oversize leaves out of the first epoch.
-  int64_t discarded_docs() const { return discarded_docs_; }
-
   // Requires index < batches(). The batch stays until it is released.
-  absl::StatusOr<const PlannedBatch*> At(int64_t index);
+  const PlannedBatch& At(int64_t index);
   // Frees the batches before `index`, which may be lower than last time. Asking for one again
   // plans its epoch anew.
   void ReleaseBefore(int64_t index);
@@ -70,11 +65,9 @@ class BatchPlan {
     int64_t first = 0;
   };
 
-  BatchPlan(std::span<const int32_t> lengths, PlanOptions options);
-
-  absl::StatusOr<std::vector<DocIndices>> CutEpoch(Batcher& batcher, int64_t epoch) const;
-  absl::Status CountBatches();
-  absl::Status PlanEpoch();
+  std::vector<DocIndices> CutEpoch(Batcher& batcher, int64_t epoch) const;
+  void CountBatches();
+  void PlanEpoch();
   void Mark();
   void DropBefore(int64_t index);
   void Append(DocIndices docs);
@@ -87,7 +80,6 @@ class BatchPlan {
   int64_t released_ = 0;
   std::optional<int64_t> batches_;
   std::optional<int64_t> last_epoch_end_;
-  int64_t discarded_docs_ = 0;
 };
 
 }  // namespace peertrain::trainer

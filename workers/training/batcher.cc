@@ -58,7 +58,7 @@ std::vector<DocIndices> Batcher::CutByWords(std::span<const int32_t> order) {
 
   for (const int32_t doc : order) {
     if (lengths_[doc] > limit()) {
-      if (!config_.discard_oversize) batches.push_back({doc});
+      batches.push_back({doc});
       continue;
     }
     if (place(doc)) continue;
@@ -91,12 +91,18 @@ std::vector<DocIndices> Batcher::CutByPadded(std::span<const int32_t> order) {
       }
       rising.back().push_back(doc);
     }
-    for (auto batch = rising.rbegin(); batch != rising.rend(); ++batch) {
-      if (config_.discard_oversize && lengths_[batch->back()] * batch->size() >= target) continue;
-      batches.push_back(std::move(*batch));
-    }
+    std::move(rising.rbegin(), rising.rend(), std::back_inserter(batches));
   }
   return batches;
+}
+
+double LargestSize(const BatcherConfig& config) {
+  constexpr int64_t kLastStep = 1 << 20;
+  double largest = config.size(0);
+  for (int64_t step = 1; step <= kLastStep; step *= 2) {
+    largest = std::max(largest, config.size(step));
+  }
+  return largest;
 }
 
 std::vector<DocIndices> MicroBatches(DocIndices docs, std::span<const int32_t> lengths,

@@ -8,7 +8,7 @@
 
 namespace peertrain::trainer {
 
-// Places in a corpus.
+// Places among a corpus's pieces.
 using DocIndices = std::vector<int32_t>;
 
 // Cuts epochs into batches by the rules of spaCy's batchers. The size schedule runs on from one
@@ -19,7 +19,7 @@ class Batcher {
   Batcher(BatcherConfig config, std::span<const int32_t> lengths)
       : config_(std::move(config)), lengths_(lengths) {}
 
-  // No batch is empty. Only discard_oversize leaves documents out.
+  // No batch is empty, and no document is left out: see pieces.h for discard_oversize.
   std::vector<DocIndices> Cut(std::span<const int32_t> order);
 
  private:
@@ -32,6 +32,9 @@ class Batcher {
   std::span<const int32_t> lengths_;
   int64_t step_ = 0;
 };
+
+// The most that the size schedule reaches, from a sample of its steps.
+double LargestSize(const BatcherConfig& config);
 
 // Splits a batch for accumulate_gradient as spaCy does: by length, into `parts` of equal count and
 // a remainder. None is empty.

@@ -5,12 +5,14 @@
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "training/memory_bound.h"
 
 namespace peertrain::trainer {
 namespace {
 
 constexpr char kPrecisionFact[] = "--precision";
 constexpr char kMicroBatchFact[] = "--micro-batch";
+constexpr char kMaxMemoryFact[] = "--max-memory";
 
 }  // namespace
 
@@ -30,6 +32,8 @@ absl::Status TakeOn(const Heritage& heritage, TrainOptions& options) {
   if (options.placement.threads_by_default) options.placement.threads = heritage.threads;
   if (!options.precision_given) options.compute.precision = *precision;
   if (options.micro_batch == 0) options.micro_batch = micro_batch;
+  if (options.max_memory == 0)
+    options.max_memory = ParseMemorySize(fact(kMaxMemoryFact)).value_or(0);
   return absl::OkStatus();
 }
 
@@ -43,7 +47,8 @@ int Quorum(const TrainOptions& options, const std::optional<Heritage>& heritage)
 void SetArithmeticFacts(const TrainOptions& options, Model& model, Recovery& recovery) {
   model.SetFact(kPrecisionFact, NameOf(options.compute.precision));
   model.SetFact(kMicroBatchFact, absl::StrCat(options.micro_batch));
-  recovery.inexact_facts = {kPrecisionFact, kMicroBatchFact};
+  if (options.max_memory > 0) model.SetFact(kMaxMemoryFact, FormatMemorySize(options.max_memory));
+  recovery.inexact_facts = {kPrecisionFact, kMicroBatchFact, kMaxMemoryFact};
 }
 
 }  // namespace peertrain::trainer

@@ -10,7 +10,8 @@
 
 namespace peertrain::trainer {
 
-// Fills in the threads, the precision and the micro-batch size where nobody chose them.
+// Fills in the threads, the precision, the micro-batch size and the memory bound where nobody chose
+// them.
 absl::Status TakeOn(const Heritage& heritage, TrainOptions& options);
 
 // The batches that are computed side by side; in kLocal, those of one step.

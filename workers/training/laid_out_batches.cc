@@ -9,24 +9,36 @@ namespace peertrain::trainer {
 
 absl::StatusOr<const LaidOutBatch*> LaidOutBatches::At(int64_t index) {
   if (const auto found = batches_.find(index); found != batches_.end()) return &found->second;
-  ASSIGN_OR_RETURN(const PlannedBatch* planned, plan_.At(index));
-  const std::vector<DocIndices> passes =
-      CutPasses(MicroBatches(planned->docs, data_.lengths, training_.accumulate_gradient),
-                data_.lengths, sizes_);
+  const PlannedBatch& planned = plan_.At(index);
+  std::vector<Doc> loaded;
+  std::vector<int32_t> lengths;
+  std::vector<DocIndices> parts;
+  for (const DocIndices& pieces :
+       MicroBatches(planned.docs, data_.pieces.lengths, training_.accumulate_gradient)) {
+    for (const int32_t piece : pieces) {
+      RETURN_IF_ERROR(ReadForPasses(data_.train.docs, data_.pieces.all[piece], sizes_, loaded));
+    }
+    DocIndices& part = parts.emplace_back();
+    for (size_t doc = lengths.size(); doc < loaded.size(); ++doc) {
+      part.push_back(static_cast<int32_t>(doc));
+      lengths.push_back(static_cast<int32_t>(loaded[doc].words.size()));
+    }
+  }
+  const std::vector<DocIndices> passes = CutPasses(parts, lengths, sizes_);
 
   LaidOutBatch& batch = batches_[index];
   if (!spare_.empty()) {
     batch = std::move(spare_.back());
     spare_.pop_back();
   }
-  batch.docs = std::ssize(planned->docs);
-  batch.words = planned->words;
+  batch.docs = std::ssize(planned.docs);
+  batch.words = planned.words;
   batch.passes.resize(passes.size());
   const Random random = Random(training_.seed).Fork("dropout").Fork(index);
   std::vector<const Doc*> docs;
   for (size_t pass = 0; pass < passes.size(); ++pass) {
     docs.clear();
-    for (const int32_t doc : passes[pass]) docs.push_back(&data_.train.docs[doc]);
+    for (const int32_t doc : passes[pass]) docs.push_back(&loaded[doc]);
     ner_.LayOut(docs, random.Fork(pass), batch.passes[pass]);
   }
   return &batch;

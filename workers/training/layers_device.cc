@@ -33,12 +33,9 @@ std::string MendForMemory(const PassSizes& sizes, int64_t working_bytes, int64_t
   const double share = static_cast<double>(std::max<int64_t>(room, 0)) / working_bytes;
   const auto rows_that_fit = static_cast<uint64_t>(0.9 * share * PaddedRows(sizes.largest));
   const auto size = static_cast<int64_t>(std::bit_floor(rows_that_fit));
-  if (size >= PaddedRows(sizes.longest_doc)) return absl::StrCat("use --micro-batch ", size);
-  if (size < PaddedRows(1)) return "use a smaller model, or a GPU with more free memory";
-  return absl::StrCat("the longest document alone has ",
-                      FormatCount(sizes.longest_doc - 2 * sizes.margin),
-                      " words: use --micro-batch ", size, " and --corpora.train.max_length ",
-                      size - 2 * sizes.margin);
+  if (size >= PaddedRows(std::min(sizes.least, sizes.largest)))
+    return absl::StrCat("use --micro-batch ", size);
+  return "use a smaller model, or a GPU with more free memory";
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "training/micro_batches.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/status.h"
 #include "components/size_buckets.h"
@@ -12,31 +13,58 @@ namespace {
 constexpr int64_t kLeastGpuRows = 16384;
 // Holds a batch of 100,000 words, in under 2 GB with the reference model.
 constexpr int64_t kMostGpuRows = 131072;
+constexpr int64_t kLeastCutRows = 256;
+
+// Padding and context, at both ends.
+constexpr int kMarginsOfPiece = 4;
+
+int64_t RowsWithContext(const DocStore& store, Piece piece, int margin) {
+  const int32_t after = store.lengths()[piece.doc] - piece.words.end;
+  return std::min(margin, piece.words.start) + piece.size() + std::min(margin, after) + 2 * margin;
+}
 
 }  // namespace
 
-absl::StatusOr<PassSizes> SizePasses(BatchPlan& plan, std::span<const int32_t> lengths, int margin,
-                                     int64_t wanted, bool on_gpu) {
-  PassSizes sizes{.margin = margin, .limit = wanted};
+PassSizes SizePasses(BatchPlan& plan, const Pieces& pieces, int margin, int64_t wanted,
+                     bool on_gpu) {
+  const int64_t around_piece = int64_t{kMarginsOfPiece} * margin;
+  PassSizes sizes{
+      .margin = margin,
+      .limit = wanted,
+      .least = std::max({kLeastCutRows, 2 * around_piece, pieces.longest_entity + around_piece})};
+  const auto rows_of = [&](int64_t words, int64_t docs) {
+    return words + (docs + 1) * margin + std::min(docs, pieces.cut_pieces) * 2 * margin;
+  };
   for (int64_t index = 0; index < plan.batches().value_or(index + 1); ++index) {
-    ASSIGN_OR_RETURN(const PlannedBatch* batch, plan.At(index));
-    if (index > 0 && batch->epoch > 1) break;
-    const int64_t rows = batch->words + (std::ssize(batch->docs) + 1) * margin;
-    sizes.largest_batch = std::max(sizes.largest_batch, rows);
-    sizes.mean_batch_words = batch->words_so_far / (index + 1);
+    const PlannedBatch& batch = plan.At(index);
+    if (index > 0 && batch.epoch > 1) break;
+    sizes.largest_batch = std::max(sizes.largest_batch, rows_of(batch.words, batch.docs.size()));
+    sizes.mean_batch_words = batch.words_so_far / (index + 1);
   }
   if (wanted == 0 && on_gpu) {
     sizes.limit = PaddedRows(std::clamp(sizes.largest_batch, kLeastGpuRows, kMostGpuRows));
   }
 
-  int64_t corpus = margin;
-  for (const int64_t length : lengths) {
-    corpus += length + margin;
-    sizes.longest_doc = std::max(sizes.longest_doc, length + 2 * margin);
-  }
-  sizes.largest =
-      sizes.limit == 0 ? corpus : std::max(std::min(sizes.limit, corpus), sizes.longest_doc);
+  const std::vector<int32_t>& lengths = pieces.lengths;
+  const int64_t corpus =
+      rows_of(std::accumulate(lengths.begin(), lengths.end(), int64_t{0}), lengths.size());
+  const int64_t longest = rows_of(*std::max_element(lengths.begin(), lengths.end()), 1);
+  sizes.largest = sizes.limit == 0
+                      ? corpus
+                      : std::max(std::min(sizes.limit, corpus), std::min(sizes.least, longest));
   return sizes;
+}
+
+absl::Status ReadForPasses(const DocStore& store, Piece piece, const PassSizes& sizes,
+                           std::vector<Doc>& docs) {
+  const int64_t rows = std::max(sizes.limit, sizes.least);
+  const bool fits = sizes.limit == 0 || RowsWithContext(store, piece, sizes.margin) <= rows;
+  const int64_t most = fits ? piece.size() : rows - int64_t{kMarginsOfPiece} * sizes.margin;
+  ASSIGN_OR_RETURN(const std::vector<Piece> parts, store.Cut(piece, static_cast<int32_t>(most)));
+  for (const Piece& part : parts) {
+    ASSIGN_OR_RETURN(docs.emplace_back(), store.Read(part, sizes.margin));
+  }
+  return absl::OkStatus();
 }
 
 std::vector<DocIndices> CutPasses(const std::vector<DocIndices>& parts,

@@ -6,28 +6,34 @@
 #include <span>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "training/batch_plan.h"
+#include "training/pieces.h"
 
 namespace peertrain::trainer {
 
 // In the rows of a layout: words, and `margin` rows of padding around each document.
 struct PassSizes {
   int margin = 0;
-  // A pass is cut at this size, except that a document stays whole. 0 for no limit.
+  // A pass is cut at this size. 0 for no limit.
   int64_t limit = 0;
+  // But a document is cut only to fit this many, so that entities stay whole and context stays
+  // small.
+  int64_t least = 0;
   // No pass is larger.
   int64_t largest = 0;
-  int64_t longest_doc = 0;
   // Of the first epoch.
   int64_t largest_batch = 0;
   int64_t mean_batch_words = 0;
 };
 
-// `wanted` is --micro-batch, or 0 for the default: no limit on a CPU, and on a GPU enough for the
+// `wanted` is from PassRows, or 0 for the default: no limit on a CPU, and on a GPU enough for the
 // first epoch's batches, within bounds.
-absl::StatusOr<PassSizes> SizePasses(BatchPlan& plan, std::span<const int32_t> lengths, int margin,
-                                     int64_t wanted, bool on_gpu);
+PassSizes SizePasses(BatchPlan& plan, const Pieces& pieces, int margin, int64_t wanted,
+                     bool on_gpu);
+
+// Appends the piece with its context, cut further if one pass cannot hold it.
+absl::Status ReadForPasses(const DocStore& store, Piece piece, const PassSizes& sizes,
+                           std::vector<Doc>& docs);
 
 // Cuts each of `parts` further, keeping the order. None is empty.
 std::vector<DocIndices> CutPasses(const std::vector<DocIndices>& parts,

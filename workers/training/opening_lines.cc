@@ -66,11 +66,6 @@ void PrintUpdates(const Worker& worker, const ModeOptions& exchange, const Batch
                               FormatCount(*plan.batches(), "batch", "batches"), ": lower ", flag,
                               ", or train for longer"));
   }
-  if (plan.discarded_docs() > 0) {
-    PrintWarning(absl::StrCat("training.batcher.discard_oversize leaves ",
-                              FormatCount(plan.discarded_docs(), "document", "documents"),
-                              " out of the first epoch"));
-  }
 }
 
 void PrintRecovery(const TrainOptions& options, const JobRecord& record, bool inherited) {

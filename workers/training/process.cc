@@ -1,5 +1,6 @@
 #include "training/process.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -44,6 +45,12 @@ double PeakResidentMegabytes() {
     if (word == "VmHWM:") status >> kilobytes;
   }
   return kilobytes / 1024;
+}
+
+void ReturnFreedMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 int64_t HostMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }

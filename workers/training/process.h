@@ -10,6 +10,9 @@ double ProcessSeconds();
 
 double PeakResidentMegabytes();
 
+// To the system. The allocator keeps it otherwise, for sizes that may never be asked for again.
+void ReturnFreedMemory();
+
 int64_t HostMemoryBytes();
 // All that are online, also those that this process may not use.
 int HostCores();

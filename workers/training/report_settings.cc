@@ -17,10 +17,9 @@ constexpr const char* kMainKeys[] = {"training.batcher.size",   "training.dropou
                                      "training.optimizer.@",    "training.optimizer.learn_rate",
                                      "training.patience",       "training.seed"};
 
-std::string DescribeCorpus(const CorpusConfig& config, const Corpus& corpus) {
-  return absl::StrCat(config.path, " (",
-                      FormatCount(std::ssize(corpus.docs), "document", "documents"), ", ",
-                      FormatCount(corpus.words, "word", "words"), ")");
+std::string DescribeCorpus(const CorpusConfig& config, const StoredCorpus& corpus) {
+  return absl::StrCat(config.path, " (", FormatCount(corpus.docs.size(), "document", "documents"),
+                      ", ", FormatCount(corpus.words, "word", "words"), ")");
 }
 
 std::string DescribeWorkers(const TrainingParts& parts) {

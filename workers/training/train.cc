@@ -11,6 +11,7 @@
 #include "training/batch_plan.h"
 #include "training/console.h"
 #include "training/inheritance.h"
+#include "training/memory_estimate.h"
 #include "training/opening_lines.h"
 #include "training/output_check.h"
 #include "training/process.h"
@@ -48,38 +49,6 @@ Optimizer MakeOptimizer(const OptimizerConfig& config, bool scaled, double scale
                .weight_decay = decay});
 }
 
-int64_t CountParameters(const Model& model) {
-  int64_t count = 0;
-  for (const ParamSpec& param : model.params()) count += param.size();
-  return count;
-}
-
-// About what the library takes on a GPU, by the table in docs/architecture.md.
-int64_t LibraryBytes(const Model& model, const ModeOptions& exchange, int workers, int quorum) {
-  const int64_t values = CountParameters(model);
-  int64_t gradient = values;
-  for (const ParamSpec& param : model.params()) {
-    if (param.options.row_transport) gradient += param.size();
-  }
-  const bool peers = workers > 1;
-  const bool rounds = quorum > workers;
-  const bool runs_ahead = exchange.StalenessInUse().has_value();
-  int gradients = peers && (rounds || runs_ahead) ? 2 : 1;
-  if (peers && exchange.mode == Mode::kStale)
-    gradients = std::max(2, *exchange.StalenessInUse() + 1);
-  // Peers' gradients, early sums, and the owner's own values where they are not the batch's.
-  int64_t shards = (peers ? workers : 0) + (rounds || exchange.mode == Mode::kAsync ? 1 : 0) +
-                   (runs_ahead || exchange.wire != Wire::kFp32 ? 1 : 0);
-  int64_t models = 1 + (peers && exchange.wire == Wire::kInt8 ? 1 : 0);
-  if (exchange.mode == Mode::kLocal) {
-    models += 4;  // The worker's own copy, its change, and Adam's state for all of it.
-  } else {
-    shards += 2;  // Adam's state.
-  }
-  return sizeof(float) *
-         (models * values + gradients * gradient + shards * values / exchange.OwnersAmong(workers));
-}
-
 // Workers read their corpora before they join, and a peer may take twice as long as this one did.
 std::chrono::seconds JoinTimeout(double seconds_to_load) {
   return std::chrono::seconds(60 + std::lround(seconds_to_load));
@@ -115,19 +84,25 @@ absl::Status Train(TrainOptions options) {
   ASSIGN_OR_RETURN(const WorkerDevice device, WorkerDevice::Bind(placement, Runs::kOnGpuOrCpu));
   ASSIGN_OR_RETURN(LayersDevice layers,
                    LayersDevice::Open(device, placement.threads, options.compute));
-  ASSIGN_OR_RETURN(const TrainingData data, LoadTrainingData(config, options.tokenizer));
+  const int quorum = Quorum(options, heritage);
+  ASSIGN_OR_RETURN(const TrainingData data, LoadTrainingData(config, options.tokenizer,
+                                                             {.max_memory = options.max_memory,
+                                                              .batches_per_update = quorum}));
+  ReturnFreedMemory();
 
   const int margin = spec.depth * spec.window_size;
-  const int quorum = Quorum(options, heritage);
-  ASSIGN_OR_RETURN(BatchPlan plan,
-                   BatchPlan::Create(data.lengths, {.batcher = training.batcher,
-                                                    .seed = training.seed,
-                                                    .max_steps = training.max_steps,
-                                                    .max_epochs = training.max_epochs,
-                                                    .batches_per_update = quorum,
-                                                    .doc_overhead = margin}));
-  ASSIGN_OR_RETURN(const PassSizes pass_sizes,
-                   SizePasses(plan, data.lengths, margin, options.micro_batch, device.is_gpu()));
+  BatchPlan plan(data.pieces.lengths, {.batcher = training.batcher,
+                                       .seed = training.seed,
+                                       .max_steps = training.max_steps,
+                                       .max_epochs = training.max_epochs,
+                                       .batches_per_update = quorum,
+                                       .doc_overhead = margin});
+  const PassBounds bounds{.max_memory = options.max_memory,
+                          .micro_batch = options.micro_batch,
+                          .bytes_per_row = BytesPerRow(spec, std::ssize(data.moves.classes)),
+                          .on_gpu = device.is_gpu()};
+  const PassSizes pass_sizes =
+      SizePasses(plan, data.pieces, margin, PassRows(bounds), device.is_gpu());
 
   Model model;
   const int64_t slice_rows = device.is_gpu() ? PaddedRows(pass_sizes.largest)
@@ -135,9 +110,17 @@ absl::Status Train(TrainOptions options) {
   NerModel ner(layers.device(), spec, data.moves.classes, data.lexicon.table(), model,
                {.row_transport = true, .slice_rows = slice_rows});
   RETURN_IF_ERROR(CheckFitsInMemory(model, options.config_file));
-  ASSIGN_OR_RETURN(
-      const int64_t reserved_bytes,
-      layers.Reserve(ner, pass_sizes, LibraryBytes(model, exchange, placement.workers, quorum)));
+  const MemoryFactors memory{
+      .data = data,
+      .training = training,
+      .bounds = bounds,
+      .sizes = pass_sizes,
+      .parameters = CountParameters(model),
+      .library_bytes = LibraryBytes(model, exchange, placement.workers, quorum),
+      .workers = placement.workers};
+  RETURN_IF_ERROR(CheckMemoryBound(memory));
+  ASSIGN_OR_RETURN(const int64_t reserved_bytes,
+                   layers.Reserve(ner, pass_sizes, memory.library_bytes));
   SetFacts(data, model);
   SetArithmeticFacts(options, model, recovery);
   for (const auto& [path, value] : config.values) model.SetFact(path, value);
@@ -186,6 +169,7 @@ absl::Status Train(TrainOptions options) {
     PrintOpeningLines(parts, {.parameters = CountParameters(model),
                               .reserved_gpu_bytes = reserved_bytes,
                               .inherited = heritage.has_value()});
+    PrintMemory(memory);
   }
   return RunTrainingLoop(parts);
 }

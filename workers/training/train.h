@@ -22,6 +22,8 @@ struct TrainOptions {
   ModeOptions exchange;
   // The most words in one pass, or 0 for the device's default.
   int micro_batch = 0;
+  // For each worker, in bytes, or 0 for no bound.
+  int64_t max_memory = 0;
   ComputeOptions compute;
   bool precision_given = false;
   RecoveryOptions recovery;

@@ -6,62 +6,81 @@
 #include "base/status.h"
 #include "text/string_id.h"
 #include "training/console.h"
+#include "training/memory_bound.h"
 
 namespace peertrain::trainer {
 namespace {
 
-int64_t CountEntities(const Corpus& corpus) {
+int64_t CountEntities(const StoredCorpus& corpus) {
   return std::accumulate(corpus.label_entities.begin(), corpus.label_entities.end(), int64_t{0});
 }
 
-std::string Sizes(const Corpus& corpus) {
-  return absl::StrCat(FormatCount(std::ssize(corpus.docs), "document", "documents"), ", ",
+std::string Sizes(const StoredCorpus& corpus) {
+  return absl::StrCat(FormatCount(corpus.docs.size(), "document", "documents"), ", ",
                       FormatCount(corpus.words, "word", "words"), ", ",
                       FormatCount(CountEntities(corpus), "entity", "entities"));
 }
 
 std::string Digest(uint64_t digest) { return absl::StrCat(absl::Hex(digest, absl::kZeroPad16)); }
 
-absl::StatusOr<Corpus> Read(const CorpusConfig& config, Tokenizer& tokenizer, TrainingData& data) {
-  absl::StatusOr<Corpus> corpus =
-      ReadCorpus(config.path, config.options, tokenizer, data.lexicon, data.labels);
+absl::StatusOr<StoredCorpus> Store(const CorpusConfig& config, const StoreOptions& store,
+                                   Tokenizer& tokenizer, TrainingData& data) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<DocReader> reader,
+                   DocReader::Open(config.path, tokenizer));
+  return StoreCorpus(*reader, config.options, store, tokenizer, data.lexicon, data.labels);
+}
+
+absl::StatusOr<StoredCorpus> Read(const CorpusConfig& config, const StoreOptions& store,
+                                  Tokenizer& tokenizer, TrainingData& data) {
+  absl::StatusOr<StoredCorpus> corpus = Store(config, store, tokenizer, data);
   if (!corpus.ok()) {
     return absl::Status(corpus.status().code(),
                         absl::StrCat(config.path_key, ": ", corpus.status().message()));
   }
-  if (!corpus->docs.empty()) return corpus;
+  if (corpus->docs.size() > 0) return corpus;
   const std::string losses = absl::StrJoin(corpus->losses.Describe(), "; ");
   return BadInput(config.path_key, ": ", config.path, " has no documents that can be used",
-                  losses.empty() ? "" : absl::StrCat(" (", losses, ")"),
-                  ": give another file, or check the corpus's max_length");
+                  losses.empty() ? "" : absl::StrCat(" (", losses, ")"), ": give another file");
 }
 
-void PrintCorpus(const std::string& title, const Corpus& corpus, const std::string& path) {
+void PrintCorpus(const std::string& title, const StoredCorpus& corpus, const std::string& path) {
   PrintLine(absl::StrCat(title, Sizes(corpus), " (", path, ")"));
   for (const std::string& loss : corpus.losses.Describe()) {
     PrintWarning(absl::StrCat(path, ": ", loss));
   }
 }
 
+void PrintPieces(const Pieces& pieces) {
+  if (pieces.cut_docs == 0) return;
+  PrintLine(absl::StrCat("Pieces     ", FormatCount(pieces.cut_docs, "document", "documents"),
+                         " of over ", FormatCount(pieces.rule.most_whole, "word", "words"),
+                         " cut into ", FormatCount(pieces.cut_pieces), " pieces of up to ",
+                         FormatCount(pieces.rule.most_in_piece), ", ", pieces.rule.reason));
+}
+
 }  // namespace
 
 absl::StatusOr<TrainingData> LoadTrainingData(const Config& config,
-                                              const std::string& tokenizer_dir) {
+                                              const std::string& tokenizer_dir,
+                                              const LoadOptions& options) {
   ASSIGN_OR_RETURN(ChosenRules rules, ChooseRules(tokenizer_dir, config.layout.lang));
   ASSIGN_OR_RETURN(Tokenizer tokenizer, Tokenizer::Create(rules.bytes, rules.description));
   ASSIGN_OR_RETURN(Lexicon lexicon, Lexicon::Create(config.layout.spec.attrs));
   TrainingData data{.rules = std::move(rules), .lexicon = std::move(lexicon)};
 
   const CorpusConfig& train = config.training.train;
-  ASSIGN_OR_RETURN(data.train, Read(train, tokenizer, data));
+  const int64_t memory = CorpusMemoryBytes(options.max_memory, config.training.max_epochs);
+  ASSIGN_OR_RETURN(data.train,
+                   Read(train, {.memory_bytes = memory, .references = false}, tokenizer, data));
   if (CountEntities(data.train) == 0) {
     return BadInput(train.path_key, ": ", train.path,
                     " has no entities to learn from: save documents whose doc.ents are set");
   }
   data.moves = MovesFromCounts(data.labels.entities, data.train.label_tokens);
-  data.train.references = {};  // Only scoring needs them.
-  for (const Doc& doc : data.train.docs) data.lengths.push_back(doc.words.size());
-  ASSIGN_OR_RETURN(data.dev, Read(config.training.dev, tokenizer, data));
+  const PieceRule rule =
+      ChoosePieceRule(config.training, data.train.words, options.batches_per_update);
+  ASSIGN_OR_RETURN(data.pieces, CutIntoPieces(data.train, rule));
+  ASSIGN_OR_RETURN(data.dev, Read(config.training.dev, {.memory_bytes = memory}, tokenizer, data));
   return data;
 }
 
@@ -75,6 +94,7 @@ void SetFacts(const TrainingData& data, Model& model) {
 void PrintData(const TrainingData& data, const TrainingConfig& training) {
   PrintLine("Tokenizer  " + data.rules.description);
   PrintCorpus("Train      ", data.train, training.train.path);
+  PrintPieces(data.pieces);
   PrintCorpus("Dev        ", data.dev, training.dev.path);
   const size_t learned = data.moves.labels.size();
   std::vector<std::string> counts;

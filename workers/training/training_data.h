@@ -11,6 +11,7 @@
 #include "spacy_io/moves.h"
 #include "text/lexicon.h"
 #include "text/rule_source.h"
+#include "training/pieces.h"
 
 namespace peertrain::trainer {
 
@@ -18,18 +19,25 @@ namespace peertrain::trainer {
 struct TrainingData {
   ChosenRules rules;
   Lexicon lexicon;
-  Corpus train;
-  Corpus dev;
-  // The words of each training document.
-  std::vector<int32_t> lengths;
+  StoredCorpus train;
+  StoredCorpus dev;
+  // Of the training documents.
+  Pieces pieces;
   // The model's labels, and after them those that only the dev data has.
   Labels labels;
   Moves moves;
 };
 
+struct LoadOptions {
+  // The value of --max-memory, or 0.
+  int64_t max_memory = 0;
+  int batches_per_update = 1;
+};
+
 // `tokenizer_dir` is the value of --tokenizer, or empty.
 absl::StatusOr<TrainingData> LoadTrainingData(const Config& config,
-                                              const std::string& tokenizer_dir);
+                                              const std::string& tokenizer_dir,
+                                              const LoadOptions& options = {});
 
 // Has the join refuse a worker that read other data.
 void SetFacts(const TrainingData& data, Model& model);

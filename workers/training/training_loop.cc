@@ -36,7 +36,7 @@ absl::Status CheckFinite(Pause& pause, const Model& model) {
   return absl::OkStatus();
 }
 
-double WordsPerBatcherSize(const BatcherConfig& batcher, const Corpus& corpus) {
+double WordsPerBatcherSize(const BatcherConfig& batcher, const StoredCorpus& corpus) {
   if (batcher.kind != BatcherConfig::Kind::kSequence) return 1;
   return std::max(1.0, static_cast<double>(corpus.words) / corpus.docs.size());
 }
@@ -92,7 +92,7 @@ class TrainingLoop : private TrainingParts {
     const int workers = std::ssize(worker.workers());
     const bool on_gpu = layers.gpu() != nullptr;
     batches_.RestartAt(record.restarted_at());
-    dev_share_ = ShareOf(CutForPrediction(data.dev.docs, on_gpu), worker.rank(), workers);
+    dev_share_ = ShareOf(data.dev.docs.lengths(), on_gpu, worker.rank(), workers);
     idle_since_ = ProcessSeconds();
     meter_.NoteRestart();
     advice_.reset();
@@ -185,10 +185,11 @@ class TrainingLoop : private TrainingParts {
   absl::StatusOr<std::vector<MatchCounts>> ScoreDev(Pause& pause) {
     PauseParams params(pause);
     std::vector<MatchCounts> by_label(data.labels.entities.size());
-    for (const PredictionBatch& batch : dev_share_) {
-      const std::vector<std::vector<Entity>> entities = ner.Predict(batch.docs, params);
+    for (const DocRun& run : dev_share_) {
+      ASSIGN_OR_RETURN(const ScoringBatch batch, ReadForScoring(data.dev.docs, run));
+      const std::vector<std::vector<Entity>> entities = ner.Predict(batch.DocPointers(), params);
       for (size_t i = 0; i < entities.size(); ++i) {
-        ScoreDoc(data.dev.references[batch.places[i]], entities[i], by_label);
+        ScoreDoc(batch.references[i], entities[i], by_label);
       }
     }
     RETURN_IF_ERROR(layers.status());
@@ -216,7 +217,7 @@ class TrainingLoop : private TrainingParts {
     const double paused_at = record.Seconds();
     const JobStats& stats = pause.stats();
     RETURN_IF_ERROR(CheckFinite(pause, model));
-    ASSIGN_OR_RETURN(const PlannedBatch* latest, plan.At(stats.batches - 1));
+    const PlannedBatch* latest = &plan.At(stats.batches - 1);
     const double trained_for = paused_at - state_.resumed_at;
     Evaluation evaluation{.epoch = latest->epoch,
                           .batches = stats.batches,
@@ -296,7 +297,7 @@ class TrainingLoop : private TrainingParts {
   LaidOutBatches batches_;
   TimeMeter meter_;
   int64_t restarts_followed_ = -1;
-  std::vector<PredictionBatch> dev_share_;
+  std::vector<DocRun> dev_share_;
   // Only for rank 0 on a GPU.
   std::optional<GpuAdvice> advice_;
   bool advised_ = false;

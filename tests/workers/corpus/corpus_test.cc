@@ -86,15 +86,15 @@ TEST_CASE_METHOD(Fixture, "Gold tags move to the tokenizer's tokens, and losses 
                 "1 document without entity annotation"});
 }
 
-TEST_CASE_METHOD(Fixture, "A document of max_length tokens is split into sentences, or dropped") {
+TEST_CASE_METHOD(Fixture, "A document of max_length tokens is split into sentences, or kept") {
   const Corpus corpus = Unwrap(Read(kAwkward, {.max_length = 5}));
-  REQUIRE(corpus.docs.size() == 5);
-  CHECK(MovesOf(corpus.docs[3]) == "O-");
-  CHECK(MovesOf(corpus.docs[4]) == "-O");
-  CHECK(corpus.losses.dropped_docs == 1);
+  REQUIRE(corpus.docs.size() == 7);
+  CHECK(corpus.words == 22);
+  CHECK(MovesOf(corpus.docs[4]) == "O-");
+  CHECK(MovesOf(corpus.docs[5]) == "-O");
+  CHECK(corpus.losses.overlong_parts == 2);
   CHECK(corpus.losses.split_docs == 1);
   CHECK(corpus.losses.split_entities == 1);
-  CHECK(corpus.losses.dropped_sentences == 1);
 }
 
 TEST_CASE_METHOD(Fixture, "Predictions are scored in the file's tokens") {

@@ -11,8 +11,8 @@ using Passes = std::vector<DocIndices>;
 
 PassSizes Size(const std::vector<int32_t>& lengths, double batch, int64_t wanted, bool on_gpu) {
   const BatcherConfig batcher{.size = [batch](int64_t) { return batch; }};
-  BatchPlan plan = test::Unwrap(BatchPlan::Create(lengths, {.batcher = batcher}));
-  return test::Unwrap(SizePasses(plan, lengths, 4, wanted, on_gpu));
+  BatchPlan plan(lengths, {.batcher = batcher});
+  return SizePasses(plan, {.lengths = lengths}, 4, wanted, on_gpu);
 }
 
 TEST_CASE("A GPU's passes hold the first epoch's batches, within bounds") {
@@ -26,9 +26,10 @@ TEST_CASE("A GPU's passes hold the first epoch's batches, within bounds") {
   CHECK(Size(lengths, 400000, 0, false).limit == 0);
 }
 
-TEST_CASE("No more is reserved than the corpus, and no less than its longest document") {
+TEST_CASE("No more is reserved than the corpus, and enough for a document that is not cut") {
   CHECK(Size({10, 20}, 1000, 0, true).largest == 42);
-  CHECK(Size({10, 900, 20}, 1000, 300, true).largest == 908);
+  CHECK(Size({10, 900, 20}, 1000, 300, true).largest == 300);
+  CHECK(Size({10, 200, 20}, 1000, 50, true).largest == 208);
 }
 
 TEST_CASE("Passes are filled in order, and a long document goes alone") {

@@ -14,7 +14,6 @@
 namespace peertrain::trainer {
 namespace {
 
-using test::Unwrap;
 using Batches = std::vector<DocIndices>;
 using Kind = BatcherConfig::Kind;
 
@@ -37,10 +36,10 @@ std::vector<int32_t> Lengths(int count) {
 }
 
 std::vector<PlannedBatch> Unroll(const std::vector<int32_t>& lengths, const PlanOptions& options) {
-  BatchPlan plan = Unwrap(BatchPlan::Create(lengths, options));
+  BatchPlan plan(lengths, options);
   std::vector<PlannedBatch> batches;
   for (int64_t index = 0; index < plan.batches().value_or(0); ++index) {
-    batches.push_back(**plan.At(index));
+    batches.push_back(plan.At(index));
   }
   return batches;
 }
@@ -56,7 +55,7 @@ TEST_CASE("batch_by_words fills to its target, and the tolerance opens the next 
   CHECK(CutInOrder(config, {5, 4, 2, 6, 13, 2, 2}) == Batches{{0, 1}, {4}, {2, 3, 5, 6}});
   CHECK(CutInOrder(config, {9, 3, 11}) == Batches{{0}, {1}, {2}});
   config.discard_oversize = true;
-  CHECK(CutInOrder(config, {13, 12}) == Batches{{1}});
+  CHECK(CutInOrder(config, {13, 12}) == Batches{{0}, {1}});
 }
 
 TEST_CASE("batch_by_sequence counts documents, on a schedule that runs across epochs") {
@@ -71,8 +70,6 @@ TEST_CASE("batch_by_sequence counts documents, on a schedule that runs across ep
 TEST_CASE("batch_by_padded sorts a buffer, and bounds the longest times the count") {
   BatcherConfig config = Sized(10, Kind::kPadded);
   CHECK(CutInOrder(config, {6, 2, 11, 4, 1}) == Batches{{2}, {0}, {1, 3}, {4}});
-  config.discard_oversize = true;
-  CHECK(CutInOrder(config, {6, 2, 11, 4, 1}) == Batches{{0}, {1, 3}, {4}});
 }
 
 TEST_CASE("Micro-batches are equal parts by length, and a remainder") {
@@ -119,10 +116,10 @@ TEST_CASE("A plan depends on the seed, and not on which batches a worker asks fo
   const std::vector<int32_t> lengths = Lengths(40);
   PlanOptions options{.batcher = Sized(500), .max_steps = 300, .batches_per_update = 4};
   const Batches all = DocsOf(Unroll(lengths, options));
-  BatchPlan plan = Unwrap(BatchPlan::Create(lengths, options));
+  BatchPlan plan(lengths, options);
   for (const int index : {2, 5, 130, 299, 17, 18}) {
     plan.ReleaseBefore(index);
-    CHECK(Unwrap(plan.At(index))->docs == all[index]);
+    CHECK(plan.At(index).docs == all[index]);
   }
   options.seed = 1;
   CHECK(DocsOf(Unroll(lengths, options)) != all);
@@ -138,11 +135,11 @@ TEST_CASE("A plan goes back without planning the job again from its start") {
     return 20 + step % 9;
   };
   const std::vector<PlannedBatch> all = Unroll(lengths, options);
-  BatchPlan plan = Unwrap(BatchPlan::Create(lengths, options));
+  BatchPlan plan(lengths, options);
   for (int index = 5999; index > 0; index -= 333) {
     earliest_cut = index;
     plan.ReleaseBefore(index);
-    const PlannedBatch* batch = Unwrap(plan.At(index));
+    const PlannedBatch* batch = &plan.At(index);
     CHECK(batch->docs == all[index].docs);
     CHECK(batch->words_so_far == all[index].words_so_far);
     CHECK(batch->epoch == all[index].epoch);
@@ -154,7 +151,7 @@ TEST_CASE("A job ends at the nearer of max_steps and max_epochs") {
   const std::vector<int32_t> lengths(10, 5);
   const auto length = [&](int64_t steps, int64_t epochs) {
     const PlanOptions options{.batcher = Sized(5), .max_steps = steps, .max_epochs = epochs};
-    return Unwrap(BatchPlan::Create(lengths, options)).batches().value_or(-1);
+    return BatchPlan(lengths, options).batches().value_or(-1);
   };
   CHECK(length(25, 0) == 25);
   CHECK(length(25, 2) == 20);
@@ -165,25 +162,18 @@ TEST_CASE("A job ends at the nearer of max_steps and max_epochs") {
 
 TEST_CASE("A job too long to count ahead still finds the end of its last epoch") {
   const std::vector<int32_t> lengths(1000, 1);
-  BatchPlan plan = Unwrap(BatchPlan::Create(lengths, {.batcher = Sized(1000), .max_epochs = 2500}));
+  BatchPlan plan(lengths, {.batcher = Sized(1000), .max_epochs = 2500});
   REQUIRE_FALSE(plan.batches().has_value());
-  REQUIRE_OK(plan.At(2498));
+  plan.At(2498);
   CHECK_FALSE(plan.PastLastEpoch(2499));
-  REQUIRE_OK(plan.At(2499));
+  plan.At(2499);
   CHECK(plan.PastLastEpoch(2500));
 }
 
-TEST_CASE("max_epochs = -1 keeps the documents in order") {
-  CHECK(DocsOf(Unroll({5, 5, 5}, {.batcher = Sized(5), .max_steps = 5, .max_epochs = -1})) ==
-        Batches{{0}, {1}, {2}, {0}, {1}});
-}
-
-TEST_CASE("Discarded documents are counted, and discarding all is refused") {
-  PlanOptions options{.batcher = Sized(10)};
-  options.batcher.discard_oversize = true;
-  const std::vector<int32_t> lengths = {50, 60, 5};
-  CHECK(Unwrap(BatchPlan::Create(lengths, options)).discarded_docs() == 2);
-  test::CheckBadInput(BatchPlan::Create(std::span(lengths).first(2), options), "discard_oversize");
+TEST_CASE("max_epochs = -1 shuffles as 0 does") {
+  const std::vector<int32_t> lengths = Lengths(40);
+  CHECK(DocsOf(Unroll(lengths, {.batcher = Sized(500), .max_steps = 50, .max_epochs = -1})) ==
+        DocsOf(Unroll(lengths, {.batcher = Sized(500), .max_steps = 50})));
 }
 
 TEST_CASE("A tie gives a new best model but no new patience") {
@@ -206,7 +196,8 @@ TEST_CASE("The score weighs precision, recall and F") {
 
 TEST_CASE("Workers share the evaluation evenly, in the same batches for any number of them") {
   std::vector<Doc> docs;
-  for (const int32_t length : Lengths(200)) docs.push_back({.words = std::vector<WordId>(length)});
+  const std::vector<int32_t> lengths = Lengths(200);
+  for (const int32_t length : lengths) docs.push_back({.words = std::vector<WordId>(length)});
   const std::vector<PredictionBatch> batches = CutForPrediction(docs);
   std::multiset<std::vector<size_t>> expected;
   int64_t words = 0;
@@ -219,9 +210,11 @@ TEST_CASE("Workers share the evaluation evenly, in the same batches for any numb
   std::multiset<std::vector<size_t>> dealt;
   for (int rank = 0; rank < workers; ++rank) {
     int64_t share = 0;
-    for (const PredictionBatch& batch : ShareOf(batches, rank, workers)) {
-      dealt.insert(batch.places);
-      share += batch.words;
+    for (const DocRun& run : ShareOf(lengths, /*on_gpu=*/false, rank, workers)) {
+      std::vector<size_t> places(run.end - run.begin);
+      std::iota(places.begin(), places.end(), run.begin);
+      dealt.insert(places);
+      share += run.words;
     }
     CHECK(std::abs(share - words / workers) < 1000);
   }

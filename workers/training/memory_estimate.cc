@@ -1,0 +1,195 @@
+#include "training/memory_estimate.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "training/console.h"
+#include "training/process.h"
+
+namespace peertrain::trainer {
+namespace {
+
+// These were measured, and rounded up.
+constexpr int64_t kProgramBytes = 40 << 20;
+// Shared memory and gRPC's buffers.
+constexpr int64_t kPeersBytes = 24 << 20;
+// The tokenizer's cache and the reader's buffers.
+constexpr int64_t kReaderBytes = 32 << 20;
+constexpr int64_t kReadingBytesPerWord = 140;
+constexpr int64_t kReadingBytesPerClass = 70;
+constexpr int64_t kScoringBytesPerWord = 48;
+// For each of the three batches that are laid out at a time.
+constexpr int64_t kLayoutBytesPerRow = int64_t{3} * 128;
+// Its place in the epoch's order and, at worst, a planned batch of its own.
+constexpr int64_t kPlanBytesPerPiece = 8;
+constexpr int64_t kPlanBytesPerBatch = 200;
+// The libraries of CUDA, which vary with the driver.
+constexpr int64_t kCudaHostBytes = int64_t{1} << 30;
+
+// See docs/reliability.md.
+constexpr int64_t kMostSnapshotBytes = 256 << 20;
+constexpr int64_t kSnapshotsOfShard = 4;
+constexpr int64_t kCopiesInSnapshot = 3;
+// The gathered values, spaCy's tensors, and the files' bytes for the last and the best model.
+constexpr int64_t kCopiesForSaving = 5;
+
+int64_t CorporaBytes(const MemoryFactors& factors) {
+  const TrainingData& data = factors.data;
+  const int64_t budget = CorpusMemoryBytes(factors.bounds.max_memory, factors.training.max_epochs);
+  const int64_t words = data.lexicon.table().size();
+  int64_t bytes = data.lexicon.bytes() + words * sizeof(int32_t);
+  for (const StoredCorpus* corpus : {&data.train, &data.dev}) {
+    bytes += std::min(corpus->docs.bytes().size(), budget) + SpillingBytes::kBlockBytes +
+             corpus->docs.size() * DocStore::kIndexBytes + words * sizeof(int64_t);
+  }
+  const int64_t batches = data.train.words / std::max<int64_t>(factors.sizes.mean_batch_words, 1);
+  return bytes + data.pieces.all.size() * (sizeof(Piece) + sizeof(int32_t) + kPlanBytesPerPiece) +
+         batches * kPlanBytesPerBatch;
+}
+
+int64_t ModelBytes(const MemoryFactors& factors) {
+  const int64_t values = factors.parameters * sizeof(float);
+  const int64_t snapshot = kCopiesInSnapshot * values;
+  const int64_t snapshots = factors.workers == 1
+                                ? 2 * snapshot
+                                : snapshot + kSnapshotsOfShard * snapshot / factors.workers;
+  return (factors.bounds.on_gpu ? values : factors.library_bytes) +
+         std::min(snapshots, kMostSnapshotBytes) + kCopiesForSaving * values;
+}
+
+// A size schedule may go on growing after the first epoch.
+int64_t LargestBatchRows(const MemoryFactors& factors) {
+  const BatcherConfig& batcher = factors.training.batcher;
+  const StoredCorpus& corpus = factors.data.train;
+  const double doc_words = static_cast<double>(corpus.words) / factors.data.pieces.all.size();
+  const double size = LargestSize(batcher) * (1 + batcher.tolerance);
+  const double words = batcher.kind == BatcherConfig::Kind::kSequence ? size * doc_words : size;
+  const double rows =
+      std::min<double>(words, corpus.words) * (1 + factors.sizes.margin / doc_words);
+  return std::max(factors.sizes.largest_batch, static_cast<int64_t>(rows));
+}
+
+int64_t BatchesBytes(const MemoryFactors& factors) {
+  const int64_t batch_rows = LargestBatchRows(factors);
+  const int64_t limit = PassRows(factors.bounds);
+  const int64_t pass_rows =
+      limit == 0 ? batch_rows : std::min(batch_rows, std::max(limit, factors.sizes.least));
+  // Working memory grows by a quarter at a time.
+  const int64_t passes =
+      factors.bounds.on_gpu ? 0 : pass_rows * factors.bounds.bytes_per_row * 5 / 4;
+  return passes + batch_rows * kLayoutBytesPerRow +
+         factors.data.dev.longest_doc * kScoringBytesPerWord;
+}
+
+int64_t ReadingBytes(const MemoryFactors& factors) {
+  const ByWordTask<bool>& classes = factors.training.train.options.classes;
+  const int64_t per_word = kReadingBytesPerWord +
+                           kReadingBytesPerClass * std::count(classes.begin(), classes.end(), true);
+  return kReaderBytes +
+         per_word * std::max(factors.data.train.longest_doc, factors.data.dev.longest_doc);
+}
+
+}  // namespace
+
+int64_t BytesPerRow(const ModelSpec& spec, int64_t classes) {
+  const int64_t embedding = (2 * std::ssize(spec.rows) + 5) * spec.width;
+  const int64_t encoder = int64_t{3} * spec.depth * spec.width;
+  const int64_t recognizer = int64_t{5 + spec.hidden_pieces} * spec.hidden_width + classes;
+  return sizeof(float) * (embedding + encoder + recognizer);
+}
+
+int64_t CountParameters(const Model& model) {
+  int64_t count = 0;
+  for (const ParamSpec& param : model.params()) count += param.size();
+  return count;
+}
+
+int64_t LibraryBytes(const Model& model, const ModeOptions& exchange, int workers, int quorum) {
+  const int64_t values = CountParameters(model);
+  int64_t gradient = values;
+  for (const ParamSpec& param : model.params()) {
+    if (param.options.row_transport) gradient += param.size();
+  }
+  const bool peers = workers > 1;
+  const bool rounds = quorum > workers;
+  const bool runs_ahead = exchange.StalenessInUse().has_value();
+  int gradients = peers && (rounds || runs_ahead) ? 2 : 1;
+  if (peers && exchange.mode == Mode::kStale)
+    gradients = std::max(2, *exchange.StalenessInUse() + 1);
+  // Peers' gradients, early sums, and the owner's own values where they are not the batch's.
+  int64_t shards = (peers ? workers : 0) + (rounds || exchange.mode == Mode::kAsync ? 1 : 0) +
+                   (runs_ahead || exchange.wire != Wire::kFp32 ? 1 : 0);
+  int64_t models = 1 + (peers && exchange.wire == Wire::kInt8 ? 1 : 0);
+  if (exchange.mode == Mode::kLocal) {
+    models += 4;  // The worker's own copy, its change, and Adam's state for all of it.
+  } else {
+    shards += 2;  // Adam's state.
+  }
+  return sizeof(float) *
+         (models * values + gradients * gradient + shards * values / exchange.OwnersAmong(workers));
+}
+
+int64_t MemoryEstimate::total() const {
+  return program + corpora + std::max(model + batches, reading);
+}
+
+std::string MemoryEstimate::Describe() const {
+  const std::string rest = reading > model + batches
+                               ? "reading the longest document " + FormatMemorySize(reading)
+                               : absl::StrCat("model ", FormatMemorySize(model), ", batches ",
+                                              FormatMemorySize(batches));
+  return absl::StrCat("about ", FormatMemorySize(total()), " (program ", FormatMemorySize(program),
+                      ", corpora ", FormatMemorySize(corpora), ", ", rest, ")");
+}
+
+MemoryEstimate EstimateMemory(const MemoryFactors& factors) {
+  return {.program = kProgramBytes + (factors.workers > 1 ? kPeersBytes : 0) +
+                     (factors.bounds.on_gpu ? kCudaHostBytes : 0),
+          .corpora = CorporaBytes(factors),
+          .model = ModelBytes(factors),
+          .batches = BatchesBytes(factors),
+          .reading = ReadingBytes(factors)};
+}
+
+absl::Status CheckMemoryBound(const MemoryFactors& factors) {
+  const int64_t given = factors.bounds.max_memory;
+  if (given == 0) return absl::OkStatus();
+  // A larger bound takes larger shares, but always less than it adds.
+  MemoryFactors tried = factors;
+  int64_t& bound = tried.bounds.max_memory;
+  while (EstimateMemory(tried).total() > bound) {
+    bound = ParseMemorySize(FormatMemorySize(EstimateMemory(tried).total())).value_or(INT64_MAX);
+  }
+  if (bound == given) return absl::OkStatus();
+  return BadInput("--max-memory ", FormatMemorySize(given), " is too little: a worker needs ",
+                  EstimateMemory(tried).Describe(), ". Give --max-memory ", FormatMemorySize(bound),
+                  " or more");
+}
+
+void PrintMemory(const MemoryFactors& factors) {
+  const int64_t bound = factors.bounds.max_memory;
+  if (bound > 0) {
+    PrintLine(absl::StrCat("Memory     a worker needs ", EstimateMemory(factors).Describe(), " of ",
+                           FormatMemorySize(bound)));
+    const auto peak = static_cast<int64_t>(PeakResidentMegabytes()) << 20;
+    if (peak > bound) {
+      PrintWarning(absl::StrCat("starting took ", FormatMemorySize(peak),
+                                ", which is over --max-memory: split the corpus's largest file"));
+    }
+  }
+  int64_t on_disk = 0;
+  std::string folder;
+  for (const StoredCorpus* corpus : {&factors.data.train, &factors.data.dev}) {
+    const SpillingBytes& bytes = corpus->docs.bytes();
+    if (bytes.folder().empty()) continue;
+    on_disk += bytes.size();
+    folder = bytes.folder();
+  }
+  if (folder.empty()) return;
+  PrintLine(absl::StrCat("Streaming  ", FormatBytes(on_disk), " of documents from ", folder));
+  if (IsInMemory(folder)) {
+    PrintWarning(folder + " is itself memory: set TMPDIR to a folder on a disk");
+  }
+}
+
+}  // namespace peertrain::trainer
