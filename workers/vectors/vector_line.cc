@@ -55,13 +55,13 @@ bool VectorLine::IsComment(int width) const {
   if (width > 0 && numbers_.size() >= width) return false;
   double ignored = 0;
   if (fields_.size() == 1 || !ParseRareNumber(fields_[1], ignored)) return true;
-  return numbers_.empty();
+  return fields_[0] == "#" && numbers_.empty();
 }
 
 absl::Status VectorLine::Take(int width, std::string_view& word,
                               std::span<const float>& numbers) const {
   // spaCy has vectors for tokens of whitespace.
-  const bool is_of_space = fields_.size() == width && IsGap(text_[0]);
+  const bool is_of_space = fields_.size() == width && numbers_.size() == width && IsGap(text_[0]);
   const bool has_word = fields_.size() > width || is_of_space;
   if (numbers_.size() < width && numbers_.size() + 1 < fields_.size()) {
     return BadInput(Quoted(fields_[fields_.size() - numbers_.size() - 1]), " is no number");

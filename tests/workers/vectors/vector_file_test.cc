@@ -106,6 +106,8 @@ TEST_CASE("A wrong file of vectors gets its place and the cause") {
       {"a 1 2\nb 1 2 3\n", "line 2: \"b\" has 3 numbers, not 2"},
       {"2 2\na 0.1 0.2 0.3\n", "line 2: \"a\" has 3 numbers, not 2"},
       {"a 1 2\nb 1 2x\n", "line 2: \"2x\" is no number"},
+      {"a 1 2\n b 1\n", "line 2: \"b\" has 1 numbers, not 2"},
+      {"a 1 2\n#b 1 2x\n", "line 2: \"2x\" is no number"},
       {"a 1 2\nb 1", "may have been cut short"},
       {"a 0,1 0,2\n", "decimal points"},
       {"a 1 2\n\0"s, "line 2: it has a zero byte"},
