@@ -15,7 +15,13 @@ class Cursor {
   bool done() const { return token_ == tokens_.size(); }
   int32_t token() const { return token_; }
   bool at_token_start() const { return offset_ == tokens_[token_].begin; }
-  std::string_view token_text() const { return tokens_[token_].In(text_); }
+
+  bool HasTextOf(const Cursor& other) const {
+    const TextToken& ours = tokens_[token_];
+    const TextToken& theirs = other.tokens_[other.token_];
+    return (ours.begin == theirs.begin && ours.end == theirs.end) ||
+           ours.In(text_) == theirs.In(text_);
+  }
 
   char32_t Peek() const {
     size_t offset = offset_;
@@ -57,13 +63,14 @@ Alignment Align(std::string_view text, std::span<const TextToken> words,
   Cursor a(text, words);
   Cursor b(text, gold);
   while (!a.done() && !b.done()) {
-    if (a.Peek() != b.Peek()) {
+    const bool same_token = a.at_token_start() && b.at_token_start() && a.HasTextOf(b);
+    if (!same_token && a.Peek() != b.Peek()) {
       (IsSpace(a.Peek()) ? a : b).SkipChar();
       continue;
     }
     Extend(out.word_to_gold[a.token()], {b.token(), b.token() + 1});
     Extend(out.gold_to_word[b.token()], {a.token(), a.token() + 1});
-    if (a.at_token_start() && b.at_token_start() && a.token_text() == b.token_text()) {
+    if (same_token) {
       a.SkipToken();
       b.SkipToken();
     } else {

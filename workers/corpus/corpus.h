@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -92,6 +93,8 @@ struct Corpus : CorpusSummary {
 // A Corpus that need not fit in memory.
 struct StoredCorpus : CorpusSummary {
   DocStore docs;
+  // Keeps them on offer to the host's other workers.
+  std::shared_ptr<void> offer;
 };
 
 struct StoreOptions {

@@ -52,6 +52,7 @@ class DocStore {
   absl::Status ForEach(absl::FunctionRef<void(const Doc&)> visit) const;
 
  private:
+  friend class CorpusCatalog;
   struct Record;
 
   absl::StatusOr<Record> Locate(int64_t doc) const;

@@ -30,6 +30,17 @@ std::string ScratchFolder() {
   return usual_is_better ? kUsual : chosen;
 }
 
+SpillingBytes::SpillingBytes(File file)
+    : size_(lseek(fileno(file.get()), 0, SEEK_END)),
+      file_(std::move(file)),
+      folder_(ScratchFolder()),
+      file_size_(size_) {}
+
+absl::StatusOr<int> SpillingBytes::Finish() {
+  RETURN_IF_ERROR(Spill());
+  return fileno(file_.get());
+}
+
 absl::Status SpillingBytes::Failure(const char* verb) const {
   return absl::ResourceExhaustedError(
       absl::StrCat("cannot ", verb, " a scratch file in ", folder_, ": ", std::strerror(errno),

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "io/files.h"
 
 namespace peertrain::trainer {
@@ -19,8 +19,12 @@ class SpillingBytes {
   static constexpr int64_t kBlockBytes = 256 << 10;
 
   explicit SpillingBytes(int64_t memory_bytes) : memory_bytes_(memory_bytes) {}
+  // Only to read what another has finished.
+  explicit SpillingBytes(File file);
 
   absl::Status Append(std::span<const std::byte> bytes);
+  // Moves all to the file, and returns its descriptor.
+  absl::StatusOr<int> Finish();
   // Requires a range within size(). Several threads may read at once.
   absl::Status Read(int64_t offset, std::span<std::byte> bytes) const;
 
@@ -32,7 +36,7 @@ class SpillingBytes {
   absl::Status Spill();
   absl::Status Failure(const char* verb) const;
 
-  int64_t memory_bytes_;
+  int64_t memory_bytes_ = 0;
   int64_t size_ = 0;
   File file_;
   std::string folder_;

@@ -1,40 +1,52 @@
 #include "text/lexicon.h"
 
+#include <algorithm>
+
 #include "base/status.h"
 #include "text/features.h"
 #include "text/string_id.h"
-#include "text/string_map.h"
+#include "text/string_numbers.h"
 #include "text/unicode.h"
 
 namespace peertrain::trainer {
+namespace {
+
+// These bytes never occur in UTF-8. A key is a word's text, and may go on with one of the first two
+// and a norm.
+constexpr char kWithSpace = '\xFE';
+constexpr char kWithoutSpace = '\xFF';
+constexpr char kEndOfKey = '\xFD';
+
+}  // namespace
 
 struct Lexicon::State {
   std::vector<Feature> features;
   bool uses_space = false;
   NormTable norms;
-  StringMap<WordId> ids;
+  StringNumbers ids;
   WordTable table;
 
   WordId Intern(const Word& word) {
     if (word.norm == nullptr && !word.space_follows) return Intern(word.text, word);
-    // These two bytes never occur in UTF-8.
     std::string key(word.text);
-    key += word.space_follows ? '\xFE' : '\xFF';
+    key += word.space_follows ? kWithSpace : kWithoutSpace;
     if (word.norm != nullptr) key += *word.norm;
     return Intern(key, word);
   }
 
-  WordId Intern(std::string_view key, Word word) {
-    if (const WordId* known = Find(ids, key)) return *known;
+  WordId Intern(std::string_view key, const Word& word) {
+    const WordId id = ids.Intern(key);
+    if (id == table.size()) AddRow(word);
+    return id;
+  }
+
+  void AddRow(Word word) {
     if (word.norm == nullptr && !norms.empty()) {
       const auto found = norms.find(StringId(word.text));
       if (found != norms.end()) word.norm = &found->second;
     }
-    const auto id = static_cast<WordId>(table.size());
     for (const Feature feature : features) table.features.push_back(feature(word));
     table.is_space.push_back(AllChars(word.text, IsSpace));
-    ids.emplace(std::string(key), id);
-    return id;
   }
 };
 
@@ -71,7 +83,30 @@ std::vector<WordId> Lexicon::Intern(std::string_view text, std::span<const TextT
 const WordTable& Lexicon::table() const { return state_->table; }
 
 int64_t Lexicon::bytes() const {
-  return state_->ids.capacity() * 64 + state_->table.features.capacity() * sizeof(uint64_t);
+  const WordTable& table = state_->table;
+  return state_->ids.bytes() + table.size() * (table.attrs * sizeof(uint64_t) + 1);
 }
+
+std::string Lexicon::Spellings() const {
+  std::string spellings;
+  for (WordId id = 0; id < state_->ids.size(); ++id) {
+    spellings.append(state_->ids.At(id)).push_back(kEndOfKey);
+  }
+  return spellings;
+}
+
+void Lexicon::InternSpellings(std::string_view spellings) {
+  while (!spellings.empty()) {
+    const std::string_view key = spellings.substr(0, spellings.find(kEndOfKey));
+    spellings.remove_prefix(key.size() + 1);
+    const size_t mark = std::min({key.find(kWithSpace), key.find(kWithoutSpace), key.size()});
+    const std::string norm(key.substr(std::min(mark + 1, key.size())));
+    state_->Intern(key, {.text = key.substr(0, mark),
+                         .norm = norm.empty() ? nullptr : &norm,
+                         .space_follows = mark < key.size() && key[mark] == kWithSpace});
+  }
+}
+
+bool Lexicon::tells_spaces_apart() const { return state_->uses_space; }
 
 }  // namespace peertrain::trainer

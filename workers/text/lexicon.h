@@ -40,6 +40,11 @@ class Lexicon {
   // The memory that it holds.
   int64_t bytes() const;
 
+  // All words in order, from which another Lexicon can learn the same numbers.
+  std::string Spellings() const;
+  void InternSpellings(std::string_view spellings);
+  bool tells_spaces_apart() const;
+
  private:
   struct State;
   explicit Lexicon(std::unique_ptr<State> state);

@@ -8,29 +8,29 @@
 #include "text/chunk_splitter.h"
 #include "text/rules.h"
 #include "text/string_map.h"
+#include "text/string_numbers.h"
 #include "text/unicode.h"
 
 namespace peertrain::trainer {
 namespace {
 
-constexpr size_t kMaxCachedChunks = 200'000;
+// The cache is emptied when it has this many.
+constexpr size_t kMaxCachedTokens = 200'000;
 constexpr size_t kMaxCachedChunkBytes = 64;
+// With its space, and on the low side.
+constexpr size_t kUsualTokenBytes = 4;
 
-// The runs of whitespace and of other characters, less one space after each of the latter.
-std::vector<TextToken> FindChunks(std::string_view text) {
-  std::vector<TextToken> chunks;
-  uint32_t begin = 0;
-  bool in_space = true;
-  for (size_t next = 0; next < text.size();) {
-    const uint32_t offset = next;
-    const char32_t c = NextChar(text, next);
-    if (IsSpace(c) == in_space) continue;
-    if (begin < offset) chunks.push_back({begin, offset});
-    begin = c == ' ' ? offset + 1 : offset;
-    in_space = !in_space;
+// The next run of whitespace or of other characters. `offset` moves past it, and past one space
+// after the latter kind.
+TextToken NextChunk(std::string_view text, size_t& offset) {
+  const auto begin = static_cast<uint32_t>(offset);
+  const bool in_space = IsSpace(NextChar(text, offset));
+  for (size_t next = offset; next < text.size() && IsSpace(NextChar(text, next)) == in_space;) {
+    offset = next;
   }
-  if (begin < text.size()) chunks.push_back({begin, static_cast<uint32_t>(text.size())});
-  return chunks;
+  const TextToken chunk = {begin, static_cast<uint32_t>(offset)};
+  if (offset < text.size() && text[offset] == ' ') ++offset;
+  return chunk;
 }
 
 // Finds given sequences of tokens by their texts.
@@ -52,10 +52,14 @@ class PhraseFinder {
     nodes_[node].ends_phrase = true;
   }
 
-  // In order, and without overlaps: longer phrases win, and then earlier ones.
-  std::vector<Phrase> FindIn(std::string_view text, std::span<const TextToken> tokens) const {
+  bool CanStartWith(std::string_view token) const { return Find(nodes_[0].next, token) != nullptr; }
+
+  // In order, and without overlaps: longer phrases win, and then earlier ones. `starts` lists the
+  // tokens that CanStartWith accepts.
+  std::vector<Phrase> FindIn(std::string_view text, std::span<const TextToken> tokens,
+                             std::span<const uint32_t> starts) const {
     std::vector<Phrase> found;
-    for (size_t first = 0; first < tokens.size(); ++first) {
+    for (const size_t first : starts) {
       const Node* node = nodes_.data();
       for (size_t last = first; last < tokens.size(); ++last) {
         const size_t* next = Find(node->next, tokens[last].In(text));
@@ -106,7 +110,8 @@ class Tokenizer::Impl {
         continue;
       }
       std::vector<TextToken> tokens;
-      for (const TextToken& chunk : FindChunks(text)) {
+      for (size_t offset = 0; offset < text.size();) {
+        const TextToken chunk = NextChunk(text, offset);
         AppendShifted(splitter_.Split(chunk.In(text), /*use_exceptions=*/false), chunk.begin,
                       tokens);
       }
@@ -119,33 +124,72 @@ class Tokenizer::Impl {
   absl::StatusOr<std::vector<TextToken>> Tokenize(std::string_view text) {
     PEERTRAIN_CHECK(text.size() <= INT32_MAX);
     std::vector<TextToken> tokens;
-    for (const TextToken& chunk : FindChunks(text)) {
-      const std::string_view chunk_text = chunk.In(text);
-      if (const std::vector<TextToken>* known = Find(cache_, chunk_text)) {
-        AppendShifted(*known, chunk.begin, tokens);
-        continue;
+    tokens.reserve(text.size() / kUsualTokenBytes);
+    std::vector<uint32_t> phrase_starts;
+    for (size_t offset = 0; offset < text.size();) {
+      const TextToken chunk = NextChunk(text, offset);
+      const std::span<const CutToken> parts = Split(chunk.In(text));
+      if (parts.empty()) {
+        return BadInput("the tokenizer's patterns take too long on the ", chunk.end - chunk.begin,
+                        " bytes ", Quoted(chunk.In(text)),
+                        ". Remove them or break them with spaces.");
       }
-      std::vector<TextToken> parts = splitter_.Split(chunk_text, /*use_exceptions=*/true);
-      if (splitter_.TakeGaveUp()) {
-        return BadInput("the tokenizer's patterns take too long on the ", chunk_text.size(),
-                        " bytes ", Quoted(chunk_text), ". Remove them or break them with spaces.");
+      for (const auto& [token, can_start_phrase] : parts) {
+        if (can_start_phrase) phrase_starts.push_back(tokens.size());
+        tokens.push_back({chunk.begin + token.begin, chunk.begin + token.end, token.norm});
       }
-      AppendShifted(parts, chunk.begin, tokens);
-      if (chunk_text.size() > kMaxCachedChunkBytes) continue;
-      if (cache_.size() == kMaxCachedChunks) cache_.clear();
-      cache_.emplace(std::string(chunk_text), std::move(parts));
     }
-    return RestoreExceptions(text, tokens);
+    const std::vector<PhraseFinder::Phrase> phrases =
+        cut_exceptions_.FindIn(text, tokens, phrase_starts);
+    if (phrases.empty()) return tokens;
+    return RestoreExceptions(text, tokens, phrases);
   }
 
  private:
+  struct CutToken {
+    TextToken token;
+    bool can_start_phrase = false;
+  };
+
+  struct Cache {
+    StringNumbers chunks;
+    // For each chunk its first token, and then the end.
+    std::vector<uint32_t> starts = {0};
+    std::vector<CutToken> tokens;
+  };
+
+  // The first pass. Valid until the next call, and empty if a pattern gave up.
+  std::span<const CutToken> Split(std::string_view chunk) {
+    if (chunk.size() > kMaxCachedChunkBytes) {
+      uncached_.clear();
+      SplitAnew(chunk, uncached_);
+      return uncached_;
+    }
+    if (cache_.tokens.size() > kMaxCachedTokens) cache_ = {};
+    const uint32_t number = cache_.chunks.Intern(chunk);
+    std::vector<uint32_t>& starts = cache_.starts;
+    if (number + 1 == starts.size()) {
+      SplitAnew(chunk, cache_.tokens);
+      starts.push_back(cache_.tokens.size());
+    }
+    return std::span(cache_.tokens).subspan(starts[number], starts[number + 1] - starts[number]);
+  }
+
+  void SplitAnew(std::string_view chunk, std::vector<CutToken>& out) {
+    const std::vector<TextToken> tokens = splitter_.Split(chunk, /*use_exceptions=*/true);
+    if (splitter_.TakeGaveUp()) return;
+    for (const TextToken& token : tokens) {
+      out.push_back({token, cut_exceptions_.CanStartWith(token.In(chunk))});
+    }
+  }
+
   // The second pass: exceptions that the first one cut up, as ":)" in "fine:)ok".
-  std::vector<TextToken> RestoreExceptions(std::string_view text,
-                                           std::span<const TextToken> tokens) const {
+  std::vector<TextToken> RestoreExceptions(std::string_view text, std::span<const TextToken> tokens,
+                                           std::span<const PhraseFinder::Phrase> phrases) const {
     std::vector<TextToken> out;
     out.reserve(tokens.size());
     size_t done = 0;
-    for (const PhraseFinder::Phrase& phrase : cut_exceptions_.FindIn(text, tokens)) {
+    for (const PhraseFinder::Phrase& phrase : phrases) {
       const TextToken whole = {tokens[phrase.first].begin,
                                tokens[phrase.first + phrase.size - 1].end};
       const std::vector<TextToken>* given = splitter_.FindException(whole.In(text));
@@ -161,7 +205,8 @@ class Tokenizer::Impl {
   TokenizerRules rules_;
   ChunkSplitter splitter_;
   PhraseFinder cut_exceptions_;
-  StringMap<std::vector<TextToken>> cache_;
+  Cache cache_;
+  std::vector<CutToken> uncached_;
 };
 
 absl::StatusOr<Tokenizer> Tokenizer::Create(std::string_view rules, const std::string& origin) {
@@ -170,10 +215,11 @@ absl::StatusOr<Tokenizer> Tokenizer::Create(std::string_view rules, const std::s
     return BadInput("cannot use the tokenizer (", origin, "): ", status.message(),
                     ". Use another pipeline's rules.");
   }
-  return Tokenizer(std::move(impl));
+  return Tokenizer(std::move(impl), Hash64(rules, 0));
 }
 
-Tokenizer::Tokenizer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Tokenizer::Tokenizer(std::unique_ptr<Impl> impl, uint64_t digest)
+    : impl_(std::move(impl)), digest_(digest) {}
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;

@@ -40,11 +40,15 @@ class Tokenizer {
   // that may follow each. Fails only if a pattern of the rules exhausts the matcher's limits.
   absl::StatusOr<std::vector<TextToken>> Tokenize(std::string_view text);
 
+  // Of the rules.
+  uint64_t digest() const { return digest_; }
+
  private:
   class Impl;
-  explicit Tokenizer(std::unique_ptr<Impl> impl);
+  Tokenizer(std::unique_ptr<Impl> impl, uint64_t digest);
 
   std::unique_ptr<Impl> impl_;
+  uint64_t digest_;
 };
 
 }  // namespace peertrain::trainer

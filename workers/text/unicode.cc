@@ -120,8 +120,7 @@ size_t CountChars(std::string_view text) {
   return text.size() - std::count_if(text.begin(), text.end(), IsContinuation);
 }
 
-bool IsSpace(char32_t c) {
-  if (c > ' ' && c < 0x7F) return false;
+bool IsSpaceBeyondAscii(char32_t c) {
   const utf8proc_property_t& property = *utf8proc_get_property(static_cast<int32_t>(c));
   return property.category == UTF8PROC_CATEGORY_ZS ||
          property.bidi_class == UTF8PROC_BIDI_CLASS_WS ||

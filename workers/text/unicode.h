@@ -25,7 +25,11 @@ inline char32_t NextChar(std::string_view text, size_t& offset) {
 size_t PreviousOffset(std::string_view text, size_t offset);
 size_t CountChars(std::string_view text);
 
-bool IsSpace(char32_t c);
+bool IsSpaceBeyondAscii(char32_t c);
+inline bool IsSpace(char32_t c) {
+  if (c >= 0x80) return IsSpaceBeyondAscii(c);
+  return c <= ' ' && (c >= 0x1C || (c >= '\t' && c <= '\r'));
+}
 bool IsAlpha(char32_t c);
 bool IsDigit(char32_t c);
 bool IsUpper(char32_t c);

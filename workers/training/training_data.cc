@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "corpus/shared_corpus.h"
 #include "text/string_id.h"
 #include "training/console.h"
 #include "training/memory_bound.h"
@@ -23,16 +24,10 @@ std::string Sizes(const StoredCorpus& corpus) {
 
 std::string Digest(uint64_t digest) { return absl::StrCat(absl::Hex(digest, absl::kZeroPad16)); }
 
-absl::StatusOr<StoredCorpus> Store(const CorpusConfig& config, const StoreOptions& store,
-                                   Tokenizer& tokenizer, TrainingData& data) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<DocReader> reader,
-                   DocReader::Open(config.path, tokenizer));
-  return StoreCorpus(*reader, config.options, store, tokenizer, data.lexicon, data.labels);
-}
-
 absl::StatusOr<StoredCorpus> Read(const CorpusConfig& config, const StoreOptions& store,
                                   Tokenizer& tokenizer, TrainingData& data) {
-  absl::StatusOr<StoredCorpus> corpus = Store(config, store, tokenizer, data);
+  absl::StatusOr<StoredCorpus> corpus =
+      ShareCorpus(config.path, config.options, store, tokenizer, data.lexicon, data.labels);
   if (!corpus.ok()) {
     return absl::Status(corpus.status().code(),
                         absl::StrCat(config.path_key, ": ", corpus.status().message()));

@@ -1,9 +1,9 @@
 #include "corpus/doc_store.h"
 
-#include <cstdlib>
 #include <random>
 
 #include "given_docs.h"
+#include "scratch_variable.h"
 #include "support/scratch_dir.h"
 
 namespace peertrain::trainer {
@@ -60,20 +60,6 @@ struct StoreFixture : GivenCorpus {
   }
 
   std::vector<AnnotatedDoc> given;
-};
-
-class ScratchVariable {
- public:
-  explicit ScratchVariable(const std::string& folder) {
-    if (const char* value = std::getenv("TMPDIR")) before_ = value;
-    setenv("TMPDIR", folder.c_str(), 1);
-  }
-  ~ScratchVariable() {
-    before_.empty() ? unsetenv("TMPDIR") : setenv("TMPDIR", before_.c_str(), 1);
-  }
-
- private:
-  std::string before_;
 };
 
 TEST_CASE("A cut prefers a sentence's start, and spares entities") {

@@ -7,6 +7,7 @@
 #include "text/rule_source.h"
 #include "text/rules.h"
 #include "text/string_id.h"
+#include "text/string_numbers.h"
 #include "text/tokenizer.h"
 #include "text/unicode.h"
 
@@ -115,6 +116,33 @@ TEST_CASE("A pattern too large for PCRE2 matches as one, by its branches") {
   CHECK(regex.Find("ab").value().begin == 0);
   CHECK(regex.Find("bbc").value().size() == 2);
   CHECK_FALSE(regex.Find("word"));
+}
+
+TEST_CASE("Strings of any length are numbered in order of appearance") {
+  std::vector<std::string> distinct = {""};
+  for (size_t i = 0; distinct[i].size() < 9; ++i) {
+    for (const char last : {'\0', 'a', '\xFF'}) distinct.push_back(distinct[i] + last);
+  }
+  StringNumbers numbers;
+  bool in_order = true;
+  for (size_t i = 0; i < 2 * distinct.size(); ++i) {
+    const size_t number = i % distinct.size();
+    in_order &=
+        numbers.Intern(distinct[number]) == number && numbers.At(number) == distinct[number];
+  }
+  CHECK(in_order);
+}
+
+TEST_CASE("A lexicon learns another's numbers and features from its spellings") {
+  const std::string norm = "not";
+  const std::vector<TextToken> tokens = {{0, 3}, {4, 7, &norm}, {8, 11}, {11, 14, &norm}};
+  Lexicon first = test::Unwrap(Lexicon::Create({"NORM", "SPACY"}));
+  const std::vector<WordId> words = first.Intern("n't n't n'tn't", tokens);
+  REQUIRE(words == std::vector<WordId>{0, 1, 2, 3});
+  Lexicon second = test::Unwrap(Lexicon::Create({"NORM", "SPACY"}));
+  second.InternSpellings(first.Spellings());
+  CHECK(second.table().features == first.table().features);
+  CHECK(second.Intern("n't n't n'tn't", tokens) == words);
 }
 
 }  // namespace
