@@ -22,6 +22,7 @@ using CommandAction = std::function<absl::Status(const Invocation&)>;
 
 // Each adds its description and flags to `command`.
 CommandAction DeclareInit(CLI::App& command);
+CommandAction DeclareCheck(CLI::App& command);
 CommandAction DeclareTrain(CLI::App& command);
 CommandAction DeclareEvaluate(CLI::App& command);
 CommandAction DeclarePredict(CLI::App& command);
@@ -37,9 +38,13 @@ struct Command {
 
 // In the order of --help.
 inline constexpr Command kCommands[] = {
-    {"init", DeclareInit},         {"train", DeclareTrain, /*takes_overrides=*/true},
-    {"evaluate", DeclareEvaluate}, {"predict", DeclarePredict},
-    {"doctor", DeclareDoctor},     {"completion", DeclareCompletion},
+    {"init", DeclareInit},
+    {"check", DeclareCheck, /*takes_overrides=*/true},
+    {"train", DeclareTrain, /*takes_overrides=*/true},
+    {"evaluate", DeclareEvaluate},
+    {"predict", DeclarePredict},
+    {"doctor", DeclareDoctor},
+    {"completion", DeclareCompletion},
 };
 
 }  // namespace peertrain::trainer

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 
@@ -15,6 +16,8 @@
 
 namespace peertrain::trainer {
 namespace {
+
+std::atomic<int64_t> warnings_printed = 0;
 
 void Print(std::FILE* stream, const std::string& text) {
   std::string line;
@@ -36,7 +39,13 @@ void Print(std::FILE* stream, const std::string& text) {
 }  // namespace
 
 void PrintLine(const std::string& text) { Print(stdout, text); }
-void PrintWarning(const std::string& text) { Print(stderr, "warning: " + text); }
+
+void PrintWarning(const std::string& text) {
+  ++warnings_printed;
+  Print(stderr, "warning: " + text);
+}
+
+int64_t WarningsPrinted() { return warnings_printed; }
 
 // The launcher knows by the indent that a line belongs to the error.
 void PrintError(const std::string& text) {

@@ -14,6 +14,8 @@ void PrintLine(const std::string& text);
 // To stderr, after "warning: " and "error: ".
 void PrintWarning(const std::string& text);
 void PrintError(const std::string& text);
+// By this process, so far.
+int64_t WarningsPrinted();
 
 // Precision, recall and F for each label that was predicted or expected.
 void PrintLabelScores(std::span<const MatchCounts> by_label, std::span<const std::string> labels);

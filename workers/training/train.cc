@@ -119,6 +119,7 @@ absl::Status Train(TrainOptions options) {
       .library_bytes = LibraryBytes(model, exchange, placement.workers, quorum),
       .workers = placement.workers};
   RETURN_IF_ERROR(CheckMemoryBound(memory));
+  if (options.instead_of_training) return options.instead_of_training(config, memory);
   ASSIGN_OR_RETURN(const int64_t reserved_bytes,
                    layers.Reserve(ner, pass_sizes, memory.library_bytes));
   SetFacts(data, model);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,9 @@
 #include "training/recovery_options.h"
 
 namespace peertrain::trainer {
+
+struct Config;
+struct MemoryFactors;
 
 struct TrainOptions {
   std::string config_file;
@@ -30,6 +34,8 @@ struct TrainOptions {
   // 1 adds the settings and each label's scores; 2 adds a line for each batch.
   int verbosity = 0;
   Placement placement;
+  // If set, Train returns what this does once the job is loaded and accepted, and joins no peers.
+  std::function<absl::Status(const Config&, const MemoryFactors&)> instead_of_training;
 };
 
 // This worker's part in `peertrain train`. Rank 0 prints and saves. Cancelled when the job was

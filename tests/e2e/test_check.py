@@ -1,0 +1,85 @@
+"""`peertrain check`, on corpora small enough to count by eye."""
+
+import re
+
+import pytest
+import spacy
+from spacy.tokens import Doc, DocBin
+from train_support import Peertrain, assert_refused, succeeded
+
+TRAIN = [
+    "Ada/B-PER met Ben/B-PER in Rome/B-LOC",
+    "Rome/B-LOC is old",
+    "Rome/B-LOC is old",
+    "Rome is old",
+]
+DEV = ["Cy/B-PER left Acme/B-PER", "Oslo/B-LOC is cold"]
+
+
+@pytest.fixture
+def job(bin_dir, sample, tmp_path):
+    return Peertrain(bin_dir, sample, tmp_path / "out")
+
+
+@pytest.fixture
+def check(job, tmp_path):
+    def run_check(*flags, train=TRAIN, dev=DEV):
+        vocab, paths = spacy.blank("en").vocab, []
+        for name, lines in (("train", train), ("dev", dev)):
+            docs = DocBin()
+            for line in lines:
+                tokens = [token.partition("/") for token in line.split()]
+                tags = [tag or "O" for _, _, tag in tokens]
+                docs.add(Doc(vocab, words=[word for word, _, _ in tokens], ents=tags))
+            docs.to_disk(tmp_path / f"{name}.spacy")
+            paths += [f"--paths.{name}", tmp_path / f"{name}.spacy"]
+        return job.run("check", job.sample / "config.cfg", *paths, *flags)
+
+    return run_check
+
+
+def table(stdout, title):
+    rows = stdout.split(f"dev  {title}\n")[1].split("\n\n")[0]
+    return [" ".join(row.split()) for row in rows.splitlines()]
+
+
+def test_sound_data_passes_even_when_strict(check):
+    result = succeeded(check("--strict"))
+    assert result.stderr == ""
+    assert table(result.stdout, "entities") == ["3 1 LOC (few)", "2 2 PER (few)"]
+    assert "in both dev and train: 0 documents\n" in result.stdout
+    assert (
+        "in train: 2 documents; the first is train's no. 3, which is train's no. 2" in result.stdout
+    )
+    assert "other annotation: 1 document; the first is train's no. 4," in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("corpora", "warning"),
+    [
+        ({"dev": [*DEV, "Rome/B-LOC is old"]}, "33.3% of the dev data's words"),
+        ({"dev": ["Acme/B-ORG"]}, "labels that the training data lacks"),
+        ({"train": [*TRAIN, "Bern/B-Loc"]}, '"LOC" and "Loc" differ only in case'),
+    ],
+)
+def test_a_warning_fails_only_when_strict(check, corpora, warning):
+    lenient = succeeded(check(**corpora))
+    assert warning in lenient.stderr
+    assert lenient.stdout.endswith("Ready to train, with 1 warning.\n")
+    strict = check("--strict", **corpora)
+    assert strict.returncode == 2
+    assert strict.stderr.endswith("error: 1 warning, and --strict allows none\n")
+
+
+def test_what_training_refuses_is_refused(check):
+    assert_refused(check("--training.dropout", 2), "training.dropout")
+    assert_refused(check("--max-memory", "20M"), "is too little")
+    assert_refused(check(train=["no entity here"]), "has no entities")
+
+
+def test_the_memory_is_what_training_expects(job):
+    flags = ["--workers", 2, "--max-memory", "1G"]
+    data = [f"--paths.{name}={job.sample / name}.spacy" for name in ("train", "dev")]
+    checked = succeeded(job.run("check", job.sample / "config.cfg", *data, *flags))
+    expected = re.search(r"needs (about \d+M)", checked.stdout)[1]
+    assert expected in succeeded(job.try_train(*flags)).stdout

@@ -1,0 +1,33 @@
+#include <memory>
+
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "inspection/check.h"
+
+namespace peertrain::trainer {
+
+CommandAction DeclareCheck(CLI::App& command) {
+  command.description("Report on a config's data, vectors and memory, without training");
+  command.footer(
+      "Any config value can be changed with --section.key VALUE.\n"
+      "The exit status is 2 if training would be refused.");
+  const auto options = std::make_shared<TrainOptions>();
+  AddPath(command, "config", "FILE", options->config_file, "A spaCy config, filled or not")
+      ->required();
+  const auto strict = std::make_shared<bool>(false);
+  command.add_flag("--strict", *strict, "Exit with 2 on a warning too");
+  command
+      .add_option("-w,--workers,--n-workers", options->placement.workers,
+                  "How many the job will have (default: 1)")
+      ->type_name("N")
+      ->check(Count(kMaxWorkers));
+  AddMaxMemory(command, options->max_memory);
+  AddPath(command, "--tokenizer", "DIR", options->tokenizer,
+          "Take the tokenizer's rules from this spaCy pipeline");
+  return [options, strict](const Invocation& invocation) {
+    options->overrides = invocation.overrides;
+    return CheckJob(*options, *strict);
+  };
+}
+
+}  // namespace peertrain::trainer
