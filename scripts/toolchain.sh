@@ -5,7 +5,7 @@ build_packages=(
   g++ cmake ninja-build ccache pkg-config
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev
   catch2 libeigen3-dev libdnnl-dev libhwy-dev libcli11-dev nlohmann-json3-dev libmsgpack-cxx-dev
-  zlib1g-dev libpcre2-dev libutf8proc-dev libssl-dev prometheus-cpp-dev
+  zlib1g-dev libsimdjson-dev libpcre2-dev libutf8proc-dev libssl-dev prometheus-cpp-dev
 )
 python_packages=(python3-venv)
 deb_packages=(dpkg-dev file)

@@ -45,4 +45,8 @@ peertrain_fuzzer(checkpoint_fuzzer
 
 if(PEERTRAIN_BUILD_TRAINER)
   peertrain_fuzzer(vectors_fuzzer LINK trainer_vectors trainer_text trainer_io ZLIB::ZLIB)
+  foreach(format columns conllu csv docbin json spacy2_json text)
+    peertrain_fuzzer(${format}_fuzzer LINK trainer_formats)
+  endforeach()
+  target_compile_definitions(docbin_fuzzer PRIVATE PEERTRAIN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()

@@ -23,6 +23,7 @@ using CommandAction = std::function<absl::Status(const Invocation&)>;
 // Each adds its description and flags to `command`.
 CommandAction DeclareInit(CLI::App& command);
 CommandAction DeclareCheck(CLI::App& command);
+CommandAction DeclareConvert(CLI::App& command);
 CommandAction DeclareTrain(CLI::App& command);
 CommandAction DeclareEvaluate(CLI::App& command);
 CommandAction DeclarePredict(CLI::App& command);
@@ -39,6 +40,7 @@ struct Command {
 // In the order of --help.
 inline constexpr Command kCommands[] = {
     {"init", DeclareInit},
+    {"convert", DeclareConvert},
     {"check", DeclareCheck, /*takes_overrides=*/true},
     {"train", DeclareTrain, /*takes_overrides=*/true},
     {"evaluate", DeclareEvaluate},

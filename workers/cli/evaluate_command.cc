@@ -13,7 +13,8 @@ CommandAction DeclareEvaluate(CLI::App& command) {
   options->threads = UsableCores();
   AddPath(command, "model", "DIR", options->model, "A pipeline from peertrain or spaCy")
       ->required();
-  AddPath(command, "data", "PATH", options->input, "A .spacy file, or a folder of them")
+  AddPath(command, "data", "PATH", options->input,
+          ".spacy, JSONL, CoNLL, CoNLL-U or CSV; or a folder")
       ->required();
   AddPath(command, "-o,--output", "FILE", options->output, "Also write the scores as JSON");
   return [options](const Invocation&) { return Evaluate(*options); };

@@ -3,19 +3,19 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "peertrain/placement.h"
-#include "training/inference.h"
+#include "training/predict.h"
 
 namespace peertrain::trainer {
 
 CommandAction DeclarePredict(CLI::App& command) {
-  command.description("Find the entities in texts");
+  command.description("Annotate texts with a pipeline");
   command.alias("parse");
   const auto options = std::make_shared<InferenceOptions>();
   options->threads = UsableCores();
   AddPath(command, "model", "DIR", options->model, "A pipeline from peertrain or spaCy")
       ->required();
   AddPath(command, "input", "PATH", options->input,
-          R"(.spacy, a folder of them, .jsonl with "text", or a text on each line)")
+          "A text on each line, JSONL, CSV, CoNLL or .spacy; or a folder")
       ->required();
   AddPath(command, "-o,--output", "FILE", options->output, "A .jsonl or .spacy file")->required();
   command

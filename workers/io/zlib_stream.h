@@ -1,33 +1,42 @@
+// Compressed streams: gzip files, and the zlib streams that .spacy files are.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <string_view>
 
-#include "absl/status/statusor.h"
+#include "io/byte_stream.h"
 
 namespace peertrain::trainer {
 
-// Reads a file that is one zlib stream, a part at a time.
-class ZlibReader {
- public:
-  static absl::StatusOr<std::unique_ptr<ZlibReader>> Open(const std::string& path);
-  ZlibReader(const ZlibReader&) = delete;
-  ZlibReader& operator=(const ZlibReader&) = delete;
-  ~ZlibReader();
+// Real data shrinks to a tenth or a fiftieth, and deflate can reach a thousandth.
+inline constexpr size_t kMaxExpansion = 500;
+inline constexpr size_t kFreelyUnpackedBytes = 64 << 20;
 
-  // Appends `size` bytes to `out`, or fewer at the end. DataLoss says how the file is damaged.
-  absl::Status Read(size_t size, std::string& out);
-  // Whether the whole stream has been read, and its checksum found right.
-  bool done() const;
+// The content of `packed` if that is gzip, of one member or several; else `packed` itself.
+std::unique_ptr<ByteStream> Gunzip(std::unique_ptr<ByteStream> packed, const std::string& path);
+
+// The content of one zlib stream. `lead` begins the message of a failure, before a colon.
+std::unique_ptr<ByteStream> Inflate(std::unique_ptr<ByteStream> packed, std::string lead);
+
+// Makes one zlib stream, a part at a time.
+class ZlibWriter {
+ public:
+  ZlibWriter();
+  ZlibWriter(const ZlibWriter&) = delete;
+  ZlibWriter& operator=(const ZlibWriter&) = delete;
+  ~ZlibWriter();
+
+  // The next compressed bytes, which lag behind the input until it is the `last`.
+  std::string Compress(std::string_view bytes, bool last);
 
  private:
   struct State;
-  ZlibReader();
-
   std::unique_ptr<State> state_;
 };
 
-std::string ZlibCompress(std::string_view bytes);
+inline std::string ZlibCompress(std::string_view bytes) {
+  return ZlibWriter().Compress(bytes, /*last=*/true);
+}
 
 }  // namespace peertrain::trainer

@@ -1,4 +1,4 @@
-// `peertrain evaluate` and `peertrain predict`.
+// `peertrain evaluate`, and the options that it shares with `predict`.
 #pragma once
 
 #include <string>
@@ -18,8 +18,5 @@ struct InferenceOptions {
 
 // Prints the scores on a corpus, and writes them as JSON.
 absl::Status Evaluate(const InferenceOptions& options);
-
-// Writes each input document with its entities, in order.
-absl::Status Predict(const InferenceOptions& options);
 
 }  // namespace peertrain::trainer

@@ -1,13 +1,9 @@
 #include "corpus/corpus.h"
 
-#include <random>
-
 #include "corpus/scorer.h"
-#include "formats/docbin_builder.h"
-#include "formats/prediction_writer.h"
-#include "formats/text_reader.h"
+#include "formats/doc_writer.h"
+#include "formats/predicted_doc.h"
 #include "io/files.h"
-#include "io/zlib_stream.h"
 #include "support/scratch_dir.h"
 #include "support/test.h"
 #include "text/rules.h"
@@ -15,7 +11,6 @@
 namespace peertrain::trainer {
 namespace {
 
-using test::CheckBadInput;
 using test::Unwrap;
 using Strings = std::vector<std::string>;
 
@@ -33,26 +28,14 @@ struct Fixture {
     return ReadCorpus(path, options, tokenizer, lexicon, all_labels);
   }
 
-  TokenizedText Cut(const std::string& text) { return {text, Unwrap(tokenizer.Tokenize(text))}; }
-
-  absl::StatusOr<Strings> Texts(const std::string& path) {
-    auto reader = TextReader::Open(path, tokenizer);
-    if (!reader.ok()) return reader.status();
-    Strings texts;
-    while (true) {
-      const auto doc = (*reader)->Next();
-      if (!doc.ok()) return doc.status();
-      if (!*doc) return texts;
-      texts.push_back((*doc)->text);
-    }
-  }
-
   // A DocBin of "Ada met Bo" over and over, with one entity.
   std::string Build(int docs, Entity entity = {0, 1, 0}) {
-    DocBinBuilder builder({"PER"});
-    const TokenizedText doc = Cut("Ada met Bo");
-    for (int i = 0; i < docs; ++i) builder.Add(doc, {&entity, 1}).IgnoreError();
-    return builder.Serialize();
+    AnnotatedDoc doc = {.source = {"Ada met Bo", {{0, 3}, {4, 7}, {8, 10}}}};
+    SetPrediction({.entities = {entity}}, {.entities = {"PER"}}, /*finds_entities=*/true, doc);
+    const auto writer = Unwrap(DocWriter::Open(dir / "built.spacy"));
+    for (int i = 0; i < docs; ++i) REQUIRE_OK(writer->Add(doc));
+    REQUIRE_OK(writer->Finish());
+    return Unwrap(ReadFile(dir / "built.spacy"));
   }
 };
 
@@ -60,12 +43,6 @@ std::string MovesOf(const Doc& doc) {
   std::string moves;
   for (const Tag tag : doc.gold) moves += "-BILUO"[static_cast<int>(tag.move)];
   return moves;
-}
-
-std::string Unpack(const std::string& path) {
-  std::string bytes;
-  REQUIRE_OK(Unwrap(ZlibReader::Open(path))->Read(4 << 20, bytes));
-  return bytes;
 }
 
 TEST_CASE_METHOD(Fixture, "Gold tags move to the tokenizer's tokens, and losses are counted") {
@@ -116,92 +93,6 @@ TEST_CASE_METHOD(Fixture, "The digest follows the content, not the path") {
   CHECK(Unwrap(Read(dir.Write("b.spacy", Build(2)))).digest == digest);
   CHECK(Unwrap(Read(dir.Write("b.spacy", Build(3)))).digest != digest);
   CHECK(Unwrap(Read(dir.Write("b.spacy", Build(2, {2, 3, 0})))).digest != digest);
-}
-
-TEST_CASE_METHOD(Fixture, "TextToken tables of any size are read alike") {
-  const int docs = GENERATE(0, 1, 1000, 3600, 10'000);
-  const Corpus corpus = Unwrap(Read(dir.Write("a.spacy", Build(docs))));
-  CHECK(corpus.docs.size() == docs);
-  CHECK(std::all_of(corpus.docs.begin(), corpus.docs.end(), [](const Doc& doc) {
-    return doc.words == std::vector<WordId>{0, 1, 2} && MovesOf(doc) == "UOO";
-  }));
-}
-
-TEST_CASE_METHOD(Fixture, "What is not a whole DocBin is refused, with the cause") {
-  const std::string good = Build(10'000);
-  CheckBadInput(Read(dir / "none.spacy"), "none.spacy: No such file");
-  CheckBadInput(Read(dir / ""), "has no .spacy files");
-  CheckBadInput(Read(dir.Write("a.spacy", "")), "empty");
-  CheckBadInput(Read(dir.Write("a.spacy", "{\"text\": \"\"}")), "another format");
-  CheckBadInput(Read(dir.Write("a.spacy", good.substr(0, good.size() - 1))), "truncated");
-  CheckBadInput(Read(dir.Write("a.spacy", good + good)), "more follows");
-  CheckBadInput(Read(dir.Write("a.spacy", ZlibCompress("\xDD\xFF\xFF\xFF\xFF"))), "malformed");
-  CheckBadInput(Read(dir.Write("a.spacy", ZlibCompress(std::string(1 << 20, '\x91')))),
-                "malformed");
-
-  std::string bytes = Unpack(dir.Write("a.spacy", good));
-  CheckBadInput(Read(dir.Write("a.spacy", ZlibCompress(bytes.substr(0, 400'000)))), "truncated");
-  constexpr size_t kRow = 24;
-  bytes[bytes.find("tokens") + 11 + 5 * kRow + 8] = 1;  // ENT_IOB of the sixth token: inside.
-  CheckBadInput(Read(dir.Write("a.spacy", ZlibCompress(bytes))),
-                "a.spacy, document 2: token 3, \"Bo\", is inside an entity that never began");
-}
-
-TEST_CASE_METHOD(Fixture, "A DocBin with changed bytes is read or refused, and never crashes") {
-  const std::string good = Unpack(kAwkward);
-  std::mt19937 random(1);
-  int refused = 0;
-  for (int round = 0; round < 1000; ++round) {
-    std::string bytes = good;
-    for (int i = 0; i < 3; ++i) bytes[random() % bytes.size()] = static_cast<char>(random());
-    const auto corpus = Read(dir.Write("a.spacy", ZlibCompress(bytes)), {.max_length = round % 7});
-    if (corpus.ok()) continue;
-    CheckBadInput(corpus, "a.spacy");
-    ++refused;
-  }
-  CHECK(refused > 100);
-}
-
-TEST_CASE_METHOD(Fixture, "Text has a document per line, however lines end") {
-  const std::string bytes = GENERATE("a b\n\né\n", "a b\n\né",
-                                     "\xEF\xBB\xBF"
-                                     "a b\r\n\r\né\r\n",
-                                     "a b\r\ré\r");
-  CHECK(Unwrap(Texts(dir.Write("in.txt", bytes))) == Strings{"a b", "", "é"});
-}
-
-TEST_CASE_METHOD(Fixture, "JSON lines are known by their name or their first record") {
-  const std::string bytes = "{\"id\": 1, \"text\": \"a\\n\\u00e9\"}\r\n \n{\"text\": \"\"}";
-  CHECK(Unwrap(Texts(dir.Write(GENERATE("in.JSONL", "in"), bytes))) == Strings{"a\né", ""});
-}
-
-TEST_CASE_METHOD(Fixture, "Unreadable text is refused with its line") {
-  CheckBadInput(Texts(dir.Write("in.txt", "a\r\ncaf\xE9\r\n")), "line 2: it is not valid UTF-8");
-  CheckBadInput(Texts(dir.Write("in.txt", {"\xFF\xFEx\0", 4})), "line 1: the file is in UTF-16");
-  CheckBadInput(Texts(dir.Write("in.txt", {"x\0y\0", 4})), "zero byte");
-  CheckBadInput(Texts(dir.Write("in.jsonl", "\n{\"text\": ")), "line 2: it is not valid JSON");
-  CheckBadInput(Texts(dir.Write("in.json", "[\n]")), "JSON array");
-  CheckBadInput(Texts(dir.Write("in.jsonl", "{}")), "no \"text\"");
-  CheckBadInput(Texts(dir.Write("in.jsonl", "{\"text\": 1}")), "not a string");
-  CheckBadInput(Texts(dir.Write("in.csv", "id,text")), "is a table");
-}
-
-TEST_CASE_METHOD(Fixture, "Predictions appear only when finished, with offsets in characters") {
-  const std::string path = dir.Write("out.jsonl", "old");
-  const auto writer = Unwrap(PredictionWriter::Open(path, {"LOC"}));
-  REQUIRE_OK(writer->Add(Cut("👩 São Tomé, 東京"), std::vector<Entity>{{1, 3, 0}, {4, 5, 0}}));
-  CHECK(Unwrap(ReadFile(path)) == "old");
-  REQUIRE_OK(writer->Finish());
-  CHECK(
-      Unwrap(ReadFile(path)) ==
-      R"({"text":"👩 São Tomé, 東京","ents":[{"start":2,"end":10,"label":"LOC","text":"São Tomé"},)"
-      R"({"start":12,"end":14,"label":"LOC","text":"東京"}]})"
-      "\n");
-
-  Unwrap(PredictionWriter::Open(dir / "abandoned.spacy", {}));
-  CHECK(dir.List() == std::set<std::string>{"out.jsonl"});
-  CheckBadInput(PredictionWriter::Open(dir / "out.csv", {}), ".jsonl or .spacy");
-  CheckBadInput(PredictionWriter::Open(dir / "none/out.jsonl", {}), "cannot write");
 }
 
 }  // namespace

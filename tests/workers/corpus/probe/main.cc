@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "corpus/corpus.h"
 #include "corpus/scorer.h"
-#include "formats/text_reader.h"
+#include "formats/doc_reader.h"
 #include "text/rule_source.h"
 
 namespace peertrain::trainer {
@@ -21,13 +21,14 @@ using Json = nlohmann::json;
 absl::Status PrintWords(Tokenizer& tokenizer, const std::string& input,
                         const std::vector<std::string>& attrs) {
   ASSIGN_OR_RETURN(Lexicon lexicon, Lexicon::Create(attrs));
-  ASSIGN_OR_RETURN(const std::unique_ptr<TextReader> reader, TextReader::Open(input, tokenizer));
+  ASSIGN_OR_RETURN(const auto reader, DocReader::Open(input, tokenizer, {.text_only = true}));
   while (true) {
-    ASSIGN_OR_RETURN(const std::optional<TokenizedText> doc, reader->Next());
-    if (!doc) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const std::optional<AnnotatedDoc> read, reader->Next());
+    if (!read) return absl::OkStatus();
+    const TokenizedText& doc = read->source;
     Json line = {{"words", Json::array()}, {"features", Json::array()}};
-    for (const TextToken& token : doc->tokens) line["words"].push_back(token.In(doc->text));
-    for (const WordId word : lexicon.Intern(doc->text, doc->tokens)) {
+    for (const TextToken& token : doc.tokens) line["words"].push_back(token.In(doc.text));
+    for (const WordId word : lexicon.Intern(doc.text, doc.tokens)) {
       line["features"].push_back(
           std::span(lexicon.table().features).subspan(word * attrs.size(), attrs.size()));
     }

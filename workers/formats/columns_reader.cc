@@ -1,0 +1,151 @@
+#include "formats/columns_reader.h"
+
+#include "formats/column_layout.h"
+#include "formats/sentence_reader.h"
+#include "io/files.h"
+
+namespace peertrain::trainer {
+namespace {
+
+class ColumnsReader : public SentenceReader {
+ public:
+  // Files with three layers or more are LitBank's, each of which is one text.
+  ColumnsReader(TextSource& source, ReadContext& context, const ColumnLayout& layout)
+      : SentenceReader(source, context, /*is_one_document=*/layout.layers.size() >= 2),
+        layout_(layout) {}
+
+ private:
+  absl::StatusOr<bool> AddLine(std::string_view line, AnnotatedDoc& doc) override {
+    layout_.Split(line, fields_);
+    std::optional<EntityTag> tag = layout_.TagOf(fields_);
+    if (line.starts_with('#') && IsComment(line, tag)) return false;
+    if (doc.source.tokens.empty() && (!tag || layout_.bare_labels) && IsColumnHeader(fields_)) {
+      return false;
+    }
+    if (!tag) {
+      ASSIGN_OR_RETURN(tag, SplitOtherwise(line));
+    }
+    const std::string_view word = fields_[layout_.word];
+    if (word.empty()) {
+      context_.Note(&ReadFlaws::blank_words, Quoted(line));
+      if (tag->move != Move::kIn) entities_.Break();
+      return false;
+    }
+
+    const auto token = static_cast<int32_t>(doc.source.tokens.size());
+    doc.source.unknown_spaces = true;
+    AppendWord(doc.source, word, /*space_follows=*/true);
+    entities_.Add(doc, token, *tag);
+    if (layout_.part_of_speech && fields_[*layout_.part_of_speech] != "_") {
+      SetValue(doc.tags, token, fields_[*layout_.part_of_speech]);
+    }
+    if (!layout_.layers.empty()) CountNested(word);
+    return false;
+  }
+
+  // "#" and "#hashtag" are words where a tag follows them.
+  bool IsComment(std::string_view line, const std::optional<EntityTag>& tag) const {
+    if (layout_.word > 0) return true;
+    if (line.find('\t') != std::string_view::npos) return !tag && line.starts_with("# ");
+    return !tag || fields_.size() != layout_.columns || !ParseEntityTag(fields_[layout_.tag]);
+  }
+
+  // For a row that mixes tabs and spaces, or whose word is a space.
+  absl::StatusOr<EntityTag> SplitOtherwise(std::string_view line) {
+    const size_t size = fields_.size();
+    const std::string found = size > layout_.tag ? Quoted(fields_[layout_.tag]) : "";
+    SplitAtBlanks(line, fields_);
+    if (fields_.size() + 1 == layout_.columns && (line[0] == ' ' || line[0] == '\t')) {
+      fields_.emplace(fields_.begin());
+    }
+    const std::optional<EntityTag> tag = layout_.TagOf(fields_);
+    if (tag && fields_.size() == layout_.columns) return *tag;
+    if (!found.empty())
+      return context_.Error(found, ", in column ", layout_.tag + 1, ",", kTagAdvice);
+    return context_.Error(
+        Quoted(line), " has no column ", layout_.tag + 1,
+        ", where the entity tag belongs. Give each word a tag: O, or - if unknown.");
+  }
+
+  void CountNested(std::string_view word) {
+    layer_labels_.resize(layout_.layers.size());
+    for (size_t i = 0; i < layout_.layers.size() && layout_.layers[i] < fields_.size(); ++i) {
+      const EntityTag tag = ParseEntityTag(fields_[layout_.layers[i]]).value_or(EntityTag{});
+      const bool goes_on = tag.move == Move::kIn || tag.move == Move::kLast;
+      if (!tag.label.empty() && !(goes_on && tag.label == layer_labels_[i])) {
+        context_.Note(&ReadFlaws::nested_spans,
+                      absl::StrCat(Quoted(tag.label), " from ", Quoted(word)));
+      }
+      if (tag.label != layer_labels_[i]) layer_labels_[i] = tag.label;
+    }
+  }
+
+  const ColumnLayout layout_;
+  Fields fields_;
+  // Of the row before.
+  std::vector<std::string> layer_labels_;
+};
+
+// Takes the last part off "word|POS|TAG". Empty if there is only one.
+std::string_view TakeLastPart(std::string_view& item) {
+  const size_t bar = item.rfind('|');
+  if (bar == 0 || bar == std::string_view::npos) return {};
+  const std::string_view part = item.substr(bar + 1);
+  item = item.substr(0, bar);
+  return part;
+}
+
+bool LooksLikeBarredLines(std::string_view head) {
+  Fields items;
+  while (!head.empty()) {
+    const std::string_view line = TakeLine(head);
+    if (IsBlank(line) || IsDocumentMark(line) || line.starts_with("# ")) continue;
+    SplitAtBlanks(line, items);
+    return std::ranges::all_of(items, [](std::string_view item) {
+      const std::optional<EntityTag> tag = ParseEntityTag(TakeLastPart(item));
+      return tag && tag->move != Move::kMissing;
+    });
+  }
+  return false;
+}
+
+// What `spacy convert` calls iob.
+class BarredLinesReader : public SentenceReader {
+ public:
+  BarredLinesReader(TextSource& source, ReadContext& context)
+      : SentenceReader(source, context, /*is_one_document=*/false) {}
+
+ private:
+  absl::StatusOr<bool> AddLine(std::string_view line, AnnotatedDoc& doc) override {
+    if (line.starts_with("# ")) return false;
+    doc.source.unknown_spaces = true;
+    SplitAtBlanks(line, items_);
+    for (const std::string_view item : items_) {
+      std::string_view word = item;
+      const std::optional<EntityTag> tag = ParseEntityTag(TakeLastPart(word));
+      if (!tag) return context_.Error("the end of ", Quoted(item), kTagAdvice);
+      const auto token = static_cast<int32_t>(doc.source.tokens.size());
+      SetValue(doc.tags, token, TakeLastPart(word));
+      AppendWord(doc.source, word, /*space_follows=*/true);
+      entities_.Add(doc, token, *tag);
+    }
+    return true;
+  }
+
+  Fields items_;
+};
+
+}  // namespace
+
+bool LooksLikeColumns(std::string_view head) {
+  return LooksLikeBarredLines(head) || FindColumnLayout(head);
+}
+
+std::unique_ptr<FormatReader> OpenColumns(TextSource& source, ReadContext& context) {
+  const std::string_view head = source.Head();
+  if (LooksLikeBarredLines(head)) return std::make_unique<BarredLinesReader>(source, context);
+  return std::make_unique<ColumnsReader>(source, context,
+                                         FindColumnLayout(head).value_or(ColumnLayout()));
+}
+
+}  // namespace peertrain::trainer

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace peertrain::trainer {
+
+// Which of a CSV file's columns hold what, counting from 0.
+struct CsvLayout {
+  char delimiter = ',';
+  std::vector<std::string> header;
+  // Where the header's line starts, after any titles and comments.
+  size_t header_offset = 0;
+  size_t text = 0;
+  // Columns that name categories. More than one is ambiguous.
+  std::vector<size_t> labels;
+  // Whether a field there may name several.
+  bool lists_labels = false;
+  // Without `labels`: the columns that are each a category, with its value.
+  std::vector<size_t> scores;
+};
+
+// Nothing without a header that names a column of texts. Unless the file `is_known` to be CSV,
+// that takes more evidence.
+std::optional<CsvLayout> FindCsvLayout(std::string_view head, bool is_known);
+
+// From 0 to 1, with a point or a comma; or true, false, yes or no.
+std::optional<float> ParseScore(std::string_view text);
+
+}  // namespace peertrain::trainer

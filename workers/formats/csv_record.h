@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace peertrain::trainer {
+
+// A row of a CSV file, quoted as in RFC 4180.
+struct CsvRecord {
+  enum class State : uint8_t { kWhole, kUnfinished, kOpenQuote, kStrayQuote };
+
+  State state = State::kWhole;
+  std::vector<std::string> fields;
+  // With the line's end.
+  size_t bytes = 0;
+
+  bool blank() const;
+};
+
+// The record that starts `text`. It is kUnfinished only if `more_follows`.
+CsvRecord ParseCsvRecord(std::string_view text, char delimiter, bool more_follows);
+
+}  // namespace peertrain::trainer
