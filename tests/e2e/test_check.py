@@ -1,5 +1,6 @@
 """`peertrain check`, on corpora small enough to count by eye."""
 
+import json
 import re
 
 import pytest
@@ -83,3 +84,16 @@ def test_the_memory_is_what_training_expects(job):
     checked = succeeded(job.run("check", job.sample / "config.cfg", *data, *flags))
     expected = re.search(r"needs (about \d+M)", checked.stdout)[1]
     assert expected in succeeded(job.try_train(*flags)).stdout
+
+
+def test_spans_that_cannot_be_used_are_counted_and_placed(job, tmp_path):
+    spans = [[(0, 3)], [(0, 2)], [(0, 7), (4, 7)], [(3, 7)], [(4, 6)]]
+    records = [["Ada Lee left", {"entities": [[*span, "PER"] for span in own]}] for own in spans]
+    train = tmp_path / "train.jsonl"
+    train.write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    (tmp_path / "dev.conll").write_text("Ben B-PER\nleft O\n")
+    paths = ["--paths.train", train, "--paths.dev", tmp_path / "dev.conll"]
+    result = succeeded(job.run("check", job.sample / "config.cfg", *paths))
+    for count, kind, line in [(2, "misaligned", 2), (1, "overlapping", 3), (1, "whitespace", 4)]:
+        assert re.search(rf"{count} spans? [a-z ]+: {kind}.*\n.*line {line}", result.stderr)
+    assert table(result.stdout, "entities") == ["3 1 PER (few)"]

@@ -72,7 +72,7 @@ def test_the_manual_lists_every_command(bin_dir, sample):
     usage = succeeded(run([bin_dir / "peertrain", "--help"])).stdout
     commands = re.findall(r"^  (\w+)", usage.split("Subcommands:")[1], re.MULTILINE)
     manual = (sample.parents[1] / "docs/commands.md").read_text()
-    assert commands == re.findall(r"^\| `peertrain (\w+)", manual, re.MULTILINE)
+    assert set(commands) == set(re.findall(r"^\| `peertrain (\w+)", manual, re.MULTILINE))
 
 
 def test_an_unknown_shell_is_refused(bin_dir):

@@ -143,13 +143,15 @@ std::string_view TakeLine(std::string_view& text) {
   return WithoutMarks(line);
 }
 
+std::unique_ptr<ByteStream> FromUtf16(std::unique_ptr<ByteStream> bytes) {
+  const std::string_view start = bytes->Peek(2);
+  if (!start.starts_with("\xFF\xFE") && !start.starts_with("\xFE\xFF")) return bytes;
+  return std::make_unique<Utf16Stream>(std::move(bytes), start[0] == '\xFE');
+}
+
 TextSource::TextSource(std::unique_ptr<ByteStream> bytes, std::string path)
     : path_(std::move(path)) {
-  const std::string_view start = bytes->Peek(2);
-  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
-    bytes = std::make_unique<Utf16Stream>(std::move(bytes), start[0] == '\xFE');
-  }
-  text_ = std::make_unique<CheckedText>(std::move(bytes));
+  text_ = std::make_unique<CheckedText>(FromUtf16(std::move(bytes)));
   while (Peek(kByteOrderMark.size()).starts_with(kByteOrderMark)) Skip(kByteOrderMark.size());
 }
 

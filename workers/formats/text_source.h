@@ -43,6 +43,10 @@ class TextSource {
   bool too_long_ = false;
 };
 
+// `bytes` in UTF-8 if they start with a byte order mark of UTF-16, and else as they are. The mark
+// is kept. The stream fails with DataLoss where it is not UTF-16.
+std::unique_ptr<ByteStream> FromUtf16(std::unique_ptr<ByteStream> bytes);
+
 // Takes the first line off `text`.
 std::string_view TakeLine(std::string_view& text);
 

@@ -7,13 +7,14 @@
 
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "formats/text_source.h"
 #include "io/files.h"
+#include "io/zlib_stream.h"
 #include "text/string_id.h"
 #include "text/unicode.h"
 #include "vectors/foreign_formats.h"
 #include "vectors/npy.h"
 #include "vectors/vector_line.h"
-#include "vectors/vector_stream.h"
 #include "vectors/vocab_folder.h"
 
 namespace peertrain::trainer {
@@ -24,13 +25,29 @@ constexpr size_t kMaxBinaryWordBytes = 1 << 14;
 
 class VectorFileReader {
  public:
-  VectorFileReader(const std::string& path, VectorStream& stream, const RowSink& sink,
+  VectorFileReader(const std::string& path, ByteStream& stream, const RowSink& sink,
                    VectorCatalog& catalog)
       : path_(path), stream_(stream), sink_(sink), catalog_(catalog) {}
 
   absl::Status Read() {
-    ASSIGN_OR_RETURN(std::string_view start, stream_.Peek(kMaxVectorLineBytes));
-    start = start.substr(0, kMaxVectorLineBytes);
+    absl::Status status = ReadToEnd();
+    // A failure of the stream looks like a file that is cut short.
+    if (!absl::IsDataLoss(stream_.status()))
+      return stream_.status().ok() ? status : stream_.status();
+    return status.ok() || stream_.Peek(1).empty() ? Error(stream_.status().message()) : status;
+  }
+
+ private:
+  struct Note {
+    int64_t count = 0;
+    std::string first;
+  };
+
+  absl::Status ReadToEnd() {
+    if (stream_.Peek(kByteOrderMark.size()).starts_with(kByteOrderMark)) {
+      stream_.Skip(kByteOrderMark.size());
+    }
+    const std::string_view start = stream_.Peek(kMaxVectorLineBytes).substr(0, kMaxVectorLineBytes);
     RETURN_IF_ERROR(RefuseForeignFormat(path_, start));
     if (start.find('\n') == std::string_view::npos) line_end_ = '\r';
 
@@ -42,7 +59,7 @@ class VectorFileReader {
       RETURN_IF_ERROR(AddLine());
       RETURN_IF_ERROR(ReadText());
     } else {
-      ASSIGN_OR_RETURN(is_binary_, BinaryFollows());
+      is_binary_ = BinaryFollows();
       catalog_.format = is_binary_ ? "word2vec binary" : "word2vec text";
       RETURN_IF_ERROR(is_binary_ ? ReadBinary() : ReadText());
     }
@@ -53,12 +70,6 @@ class VectorFileReader {
     return BadInput(path_, " has no usable vectors",
                     catalog_.warnings.empty() ? "" : ": " + catalog_.warnings.back(), ".");
   }
-
- private:
-  struct Note {
-    int64_t count = 0;
-    std::string first;
-  };
 
   std::string Place() const {
     return is_binary_ ? absl::StrCat("vector ", records_ + 1) : absl::StrCat("line ", line_number_);
@@ -82,7 +93,7 @@ class VectorFileReader {
       size_t end = std::string_view::npos;
       for (bool has_more = true; has_more && end == std::string_view::npos;) {
         const size_t wanted = 2 * rest.size() + 1;
-        ASSIGN_OR_RETURN(rest, stream_.Peek(wanted));
+        rest = stream_.Peek(wanted);
         has_more = rest.size() >= wanted;
         end = rest.find(line_end_);
         if (std::min(end, rest.size()) > kMaxVectorLineBytes) {
@@ -132,9 +143,8 @@ class VectorFileReader {
   }
 
   // Both of word2vec's formats have the same header.
-  absl::StatusOr<bool> BinaryFollows() {
-    ASSIGN_OR_RETURN(std::string_view rest, stream_.Peek(kMaxVectorLineBytes));
-    rest = rest.substr(0, kMaxVectorLineBytes);
+  bool BinaryFollows() {
+    const std::string_view rest = stream_.Peek(kMaxVectorLineBytes).substr(0, kMaxVectorLineBytes);
     line_.Split(rest.substr(0, rest.find(line_end_)));
     if (!line_.is_blank() && line_.NaturalWidth() >= width_) return false;
     const size_t gap = std::min(rest.find(' '), rest.size());
@@ -174,7 +184,7 @@ class VectorFileReader {
     std::vector<float> numbers(width_);
     const size_t number_bytes = numbers.size() * sizeof(float);
     while (true) {
-      ASSIGN_OR_RETURN(std::string_view rest, stream_.Peek(kMaxBinaryWordBytes + number_bytes));
+      const std::string_view rest = stream_.Peek(kMaxBinaryWordBytes + number_bytes);
       const size_t newlines = std::min(rest.find_first_not_of("\r\n"), rest.size());
       stream_.Skip(newlines);
       if (newlines > 0) continue;
@@ -218,7 +228,7 @@ class VectorFileReader {
   }
 
   const std::string& path_;
-  VectorStream& stream_;
+  ByteStream& stream_;
   const RowSink& sink_;
   VectorCatalog& catalog_;
 
@@ -239,7 +249,9 @@ class VectorFileReader {
 }  // namespace
 
 absl::Status ReadVectorFile(const std::string& path, const RowSink& sink, VectorCatalog& catalog) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<VectorStream> stream, VectorStream::Open(path));
+  ASSIGN_OR_RETURN(std::unique_ptr<ByteStream> stream, ByteStream::Open(path));
+  // Not a TextSource, since the file may be binary, and a word that is not UTF-8 is only left out.
+  stream = FromUtf16(Gunzip(std::move(stream), path));
   return VectorFileReader(path, *stream, sink, catalog).Read();
 }
 

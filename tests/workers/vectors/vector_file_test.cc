@@ -115,7 +115,7 @@ TEST_CASE("A wrong file of vectors gets its place and the cause") {
       {"1 99999\n", "over the limit of 16384"},
       {two.Binary("").substr(0, 20), "vector 2: the file ends here"},
       {two.Binary("") + "c", "vector 3: the header says 2 vectors"},
-      {"\xFF\xFE\x00\xDC"s, "begins as UTF-16, but is not at byte 2"},
+      {"\xFF\xFE\x00\xDC"s, "line 1: it is not valid UTF-16"},
       {"50000 300 4 5 2 2166136261 < >\n0 1 2\n", "floret vectors"},
       {"PK\x03\x04", "is a zip archive"},
       {"\xBA\x16\x4F\x2F", "Name the .vec file"},
@@ -129,7 +129,7 @@ TEST_CASE("A gzip file that unpacks without end is refused") {
   const std::string part = dir.Gzip(blank);
   std::string bytes;
   for (int i = 0; i < 100; ++i) bytes += part;
-  CheckBadInput(dir.Load(bytes), "unpacks to over 200 times its size");
+  CheckBadInput(dir.Load(bytes), "unpacks to over 500 times its size");
 }
 
 }  // namespace
