@@ -48,7 +48,7 @@ def measure_vectors() -> None:
         note("vectors: writing the file")
         write_vectors(text)
         start = time.perf_counter()
-        convert = [sys.executable, "-m", "spacy", "init", "vectors", "en", text, pipeline]
+        convert = [sys.executable, "-m", "spacy", "init", "vectors", "en", str(text), str(pipeline)]
         subprocess.run(convert, check=True, capture_output=True)
         conversion = time.perf_counter() - start
         theirs = load(sys.executable, "-c", SPACY_LOAD, pipeline)

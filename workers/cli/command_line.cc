@@ -32,7 +32,7 @@ absl::Status RunCommandLine(const std::vector<std::string>& arguments) {
       ASSIGN_OR_RETURN(invocation.overrides, TakeOverrides(flags));
     }
   }
-  const absl::Status no_command =
+  absl::Status no_command =
       BadInput(name.empty() ? "no command was given" : Excerpt(name) + " is no command", ": ",
                Suggest(name, names), "\nSee `peertrain --help`.");
   if (!chosen && !name.starts_with('-')) return no_command;

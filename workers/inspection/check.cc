@@ -14,7 +14,7 @@ namespace {
 constexpr double kHarmlessOverlap = 0.01;
 
 std::string DescribeRepeats(const Repeats& repeats, const char* corpus) {
-  const std::string count = FormatCount(repeats.docs, "document", "documents");
+  std::string count = FormatCount(repeats.docs, "document", "documents");
   if (repeats.docs == 0) return count;
   return absl::StrCat(count, "; the first is ", corpus, "'s no. ", FormatCount(repeats.first),
                       ", which is train's no. ", FormatCount(repeats.original));
