@@ -7,6 +7,7 @@ from pathlib import Path
 
 from beside_spacy import measure_quality, measure_speed
 from exchange import measure_exchange, measure_large_tensor
+from long_documents import measure_growth, measure_start
 from modes import measure_memory, measure_mode_scores, measure_slow_link, measure_stragglers
 from recovery import (
     measure_kills,
@@ -21,7 +22,7 @@ from trainers import HERE, Job
 from vectors import measure_vectors
 
 REFERENCE_JOB = {"training.max_epochs": 10, "training.patience": 0, "training.eval_frequency": 500}
-ON_CORPORA = {"speed", "quality", "mode-scores", "kills", "protection"}
+ON_CORPORA = {"speed", "quality", "mode-scores", "kills", "protection", "memory", "start"}
 
 
 def main() -> None:
@@ -34,7 +35,9 @@ def main() -> None:
         "exchange": lambda: measure_exchange(cores, arguments.repeats),
         "stragglers": measure_stragglers,
         "slow-link": measure_slow_link,
-        "memory": measure_memory,
+        "mode-memory": measure_memory,
+        "memory": lambda: measure_growth(config, arguments.shared, cores, arguments.repeats),
+        "start": lambda: measure_start(config, arguments.shared, cores, arguments.repeats),
         "sparse": lambda: measure_sparse(arguments.repeats),
         "large-tensor": measure_large_tensor,
         "scaling": measure_scaling,

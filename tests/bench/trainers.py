@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,16 +20,16 @@ SEEDS = [0, 1, 2]
 class Job:
     config: Path
     corpus: Path
-    overrides: dict[str, int] = field(default_factory=dict)
+    overrides: Mapping[str, int | Path] = field(default_factory=dict)
     # For peertrain alone.
     flags: tuple[str, ...] = ()
 
-    def changed(self, overrides: dict[str, int]) -> "Job":
-        return replace(self, overrides=self.overrides | overrides)
+    def changed(self, overrides: Mapping[str, int | Path]) -> "Job":
+        return replace(self, overrides={**self.overrides, **overrides})
 
     def arguments(self) -> list[str]:
         paths = {f"paths.{part}": self.corpus / f"{part}.spacy" for part in ("train", "dev")}
-        settings = [*paths.items(), *self.overrides.items()]
+        settings = {**paths, **self.overrides}.items()
         return [text for key, value in settings for text in (f"--{key}", str(value))]
 
 

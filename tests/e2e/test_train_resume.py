@@ -21,7 +21,7 @@ SMALL = (
     *("--training.max_epochs", 0, "--training.patience", 0),
 )
 # What a resumed job must inherit.
-ARITHMETIC = ("--batches-per-update", 2, "--micro-batch", 50)
+ARITHMETIC = ("--batches-per-update", 2, "--micro-batch", 50, "--max-memory", "1G")
 
 
 class SmallJob(Peertrain):
@@ -187,6 +187,7 @@ def test_a_difference_is_named(killed, sample):
         (("--batches-per-update", 4), ("batches_per_update",)),
         (("--threads", 2), ("threads",)),
         (("--micro-batch", 70), ("--micro-batch", 50, 70)),
+        (("--max-memory", "2G"), ("--max-memory", "1024M", "2048M")),
     ]:
         assert_refused(killed.try_train("--resume", *flags), *texts)
     assert contents(killed.output) == before

@@ -20,10 +20,11 @@ constexpr int64_t kReadingBytesPerClass = 70;
 constexpr int64_t kScoringBytesPerWord = 48;
 // For each of the three batches that are laid out at a time.
 constexpr int64_t kLayoutBytesPerRow = int64_t{3} * 128;
-// Its place in the epoch's order and, at worst, a planned batch of its own.
+// An epoch is planned at once.
 constexpr int64_t kPlanBytesPerPiece = 8;
 constexpr int64_t kPlanBytesPerBatch = 200;
-// The libraries of CUDA, which vary with the driver.
+
+// A guess at the libraries of CUDA, which vary with the driver.
 constexpr int64_t kCudaHostBytes = int64_t{1} << 30;
 
 // See docs/reliability.md.
@@ -85,7 +86,8 @@ int64_t ReadingBytes(const MemoryFactors& factors) {
   const ByWordTask<bool>& classes = factors.training.train.options.classes;
   const int64_t per_word = kReadingBytesPerWord +
                            kReadingBytesPerClass * std::count(classes.begin(), classes.end(), true);
-  return kReaderBytes +
+  // The lexicon's tables are copied as they grow.
+  return kReaderBytes + factors.data.lexicon.bytes() +
          per_word * std::max(factors.data.train.longest_doc, factors.data.dev.longest_doc);
 }
 
@@ -135,7 +137,7 @@ int64_t MemoryEstimate::total() const {
 
 std::string MemoryEstimate::Describe() const {
   const std::string rest = reading > model + batches
-                               ? "reading the longest document " + FormatMemorySize(reading)
+                               ? "reading " + FormatMemorySize(reading)
                                : absl::StrCat("model ", FormatMemorySize(model), ", batches ",
                                               FormatMemorySize(batches));
   return absl::StrCat("about ", FormatMemorySize(total()), " (program ", FormatMemorySize(program),

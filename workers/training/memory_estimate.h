@@ -41,7 +41,7 @@ struct MemoryEstimate {
   int64_t model = 0;
   // Passes, their layouts and the longest dev document.
   int64_t batches = 0;
-  // For the longest document. It is given back before the two above are taken.
+  // Mostly for the longest document. It is given back before the two above are taken.
   int64_t reading = 0;
 
   int64_t total() const;
