@@ -96,6 +96,7 @@ class CorpusBuilder {
     }
     FinishCounts(category_labels_, corpus_.category_docs);
     corpus_.losses.reader_warnings = reader_.Warnings();
+    corpus_.reader_bytes = reader_.most_held_bytes();
     if (!options_.entities) corpus_.losses.split_entities = 0;
     return std::move(corpus_);
   }

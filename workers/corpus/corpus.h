@@ -69,6 +69,8 @@ struct CorpusSummary {
   // In words. The first is of a document as the file has it, before any split.
   int64_t longest_doc = 0;
   int32_t longest_entity = 0;
+  // See DocReader::most_held_bytes.
+  int64_t reader_bytes = 0;
   // By label, for the labels known when reading ended: the files' entities, and their tokens.
   std::vector<int64_t> label_entities;
   std::vector<int64_t> label_tokens;

@@ -62,10 +62,11 @@ class Transfer {
   }
 
   void One(CorpusSummary& summary) {
-    auto& [words, word_counts, longest_doc, longest_entity, label_entities, label_tokens,
-           class_tokens, category_docs, multilabel, fractional, losses, digest] = summary;
-    (*this)(words, word_counts, longest_doc, longest_entity, label_entities, label_tokens,
-            class_tokens, category_docs, multilabel, fractional, losses, digest);
+    auto& [words, word_counts, longest_doc, longest_entity, reader_bytes, label_entities,
+           label_tokens, class_tokens, category_docs, multilabel, fractional, losses, digest] =
+        summary;
+    (*this)(words, word_counts, longest_doc, longest_entity, reader_bytes, label_entities,
+            label_tokens, class_tokens, category_docs, multilabel, fractional, losses, digest);
   }
 
   Move& move_;

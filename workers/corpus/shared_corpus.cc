@@ -1,9 +1,8 @@
 #include "corpus/shared_corpus.h"
 
 #include <filesystem>
-#include <set>
+#include <optional>
 
-#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "corpus/corpus_catalog.h"
 #include "io/file_offer.h"
@@ -18,25 +17,21 @@ constexpr std::chrono::seconds kLeastPatience(60);
 constexpr int64_t kSlowestBytesPerSecond = 1 << 20;
 
 struct SourceFiles {
-  std::set<std::string> stamps;
+  std::string stamps;
   int64_t bytes = 0;
 };
 
-// False for what has no stamp that follows its content, such as a pipe.
-bool Survey(const std::filesystem::path& path, bool is_top, SourceFiles& files) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  if (fs::is_regular_file(path, error)) {
-    files.stamps.insert(absl::StrCat(path.string(), " ", FileStamp(path)));
-    files.bytes += static_cast<int64_t>(fs::file_size(path, error));
-    return !error;
+// Nothing if one has no stamp that follows its content, as a pipe has not.
+std::optional<SourceFiles> Survey(std::span<const std::string> paths) {
+  SourceFiles files;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    const uintmax_t bytes = std::filesystem::file_size(path, error);
+    if (error) return std::nullopt;
+    files.bytes += static_cast<int64_t>(bytes);
+    absl::StrAppend(&files.stamps, path, " ", FileStamp(path));
   }
-  if (!is_top && fs::is_symlink(path, error)) return false;  // It may lead in a circle.
-  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (!Survey(entry->path(), /*is_top=*/false, files)) return false;
-  }
-  return !error;
+  return files;
 }
 
 struct OfferedCorpus {
@@ -55,18 +50,16 @@ absl::StatusOr<StoredCorpus> ShareCorpus(const std::string& path, const CorpusOp
     return StoreCorpus(*reader, options, {memory_bytes, store.references}, tokenizer, lexicon,
                        labels);
   };
-  SourceFiles files;
-  if (!Survey(path, /*is_top=*/true, files) || files.bytes < least_shared_bytes) {
-    return read(store.memory_bytes);
-  }
+  ASSIGN_OR_RETURN(const std::vector<std::string> paths, ListDataFiles(path));
+  const std::optional<SourceFiles> files = Survey(paths);
+  if (!files || files->bytes < least_shared_bytes) return read(store.memory_bytes);
   const uint64_t key =
-      Hash64(absl::StrCat(FileStamp("/proc/self/exe"), tokenizer.digest(),
-                          absl::StrJoin(files.stamps, "")),
+      Hash64(absl::StrCat(FileStamp("/proc/self/exe"), tokenizer.digest(), files->stamps),
              CorpusCatalog::DigestOfStart(options, store.references, lexicon, labels));
   const auto offered = std::make_shared<OfferedCorpus>();
   offered->offer =
       FileOffer::Open(absl::StrCat(absl::Hex(key), ".offer"),
-                      kLeastPatience + std::chrono::seconds(files.bytes / kSlowestBytesPerSecond));
+                      kLeastPatience + std::chrono::seconds(files->bytes / kSlowestBytesPerSecond));
   if (!offered->offer) return read(store.memory_bytes);
   if (std::vector<File> taken = offered->offer->Take(); !taken.empty()) {
     return CorpusCatalog::Read(SpillingBytes(std::move(taken.front())), std::move(taken.back()),

@@ -20,6 +20,7 @@ class DataFile {
   // Nothing after the last document.
   absl::StatusOr<std::optional<AnnotatedDoc>> Next();
   std::string Place() const { return context_.Place(); }
+  int64_t HeldBytes() const { return reader_->HeldBytes(); }
 
  private:
   explicit DataFile(ReadContext context) : context_(std::move(context)) {}

@@ -47,14 +47,7 @@ class FilesReader : public DocReader {
       : tokenizer_(tokenizer), options_(options) {}
 
   absl::Status List(const std::string& path) {
-    std::error_code ignored;
-    if (!fs::is_directory(path, ignored)) {
-      paths_ = {path};
-      return absl::OkStatus();
-    }
-    std::set<fs::path> visited;
-    RETURN_IF_ERROR(CollectFiles(path, visited, paths_));
-    if (paths_.empty()) return BadInput("the folder ", path, " has no data files. Check the path.");
+    ASSIGN_OR_RETURN(paths_, ListDataFiles(path));
 
     // As in spaCy. The others are often what the .spacy files were made from.
     const auto is_docbin = [](const std::string& file) { return LowerExtension(file) == ".spacy"; };
@@ -75,6 +68,7 @@ class FilesReader : public DocReader {
       }
       if (next_path_ == paths_.size()) return std::nullopt;
       ASSIGN_OR_RETURN(file_, DataFile::Open({paths_[next_path_++], tokenizer_, options_, flaws_}));
+      most_held_bytes_ = std::max(most_held_bytes_, file_->HeldBytes());
     }
   }
 
@@ -89,6 +83,16 @@ class FilesReader : public DocReader {
 };
 
 }  // namespace
+
+absl::StatusOr<std::vector<std::string>> ListDataFiles(const std::string& path) {
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored)) return std::vector{path};
+  std::set<fs::path> visited;
+  std::vector<std::string> paths;
+  RETURN_IF_ERROR(CollectFiles(path, visited, paths));
+  if (paths.empty()) return BadInput("the folder ", path, " has no data files. Check the path.");
+  return paths;
+}
 
 absl::StatusOr<std::unique_ptr<DocReader>> DocReader::Open(const std::string& path,
                                                            Tokenizer& tokenizer,

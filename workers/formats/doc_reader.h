@@ -40,8 +40,15 @@ class DocReader {
   // The same for people, with counts and first examples.
   virtual std::vector<std::string> Warnings() const { return flaws_.Describe(); }
 
+  // The most memory that one file's documents have taken while they waited their turn.
+  int64_t most_held_bytes() const { return most_held_bytes_; }
+
  protected:
   ReadFlaws flaws_;
+  int64_t most_held_bytes_ = 0;
 };
+
+// `path` itself, or the files in that folder that may hold documents, sorted.
+absl::StatusOr<std::vector<std::string>> ListDataFiles(const std::string& path);
 
 }  // namespace peertrain::trainer

@@ -30,6 +30,12 @@ class DocBinReader : public FormatReader {
     return true;
   }
 
+  int64_t HeldBytes() const override {
+    constexpr int64_t kBytesPerString = 80;
+    return file_.tokens.bytes() + file_.categories.bytes() + file_.spaces.size() / 8 +
+           file_.string_bytes.size() + file_.strings.size() * kBytesPerString;
+  }
+
  private:
   struct Token {
     uint32_t annotation = 0;

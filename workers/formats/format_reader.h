@@ -43,6 +43,9 @@ class FormatReader {
 
   // Fills `doc`, which is empty, and may leave its `iob` short. False after the last document.
   virtual absl::StatusOr<bool> Next(AnnotatedDoc& doc) = 0;
+
+  // The memory that holds documents yet to come.
+  virtual int64_t HeldBytes() const { return 0; }
 };
 
 inline void AppendWord(TokenizedText& doc, std::string_view word, bool space_follows) {

@@ -24,6 +24,8 @@ class NumberQueue {
     }
   }
 
+  int64_t bytes() const { return std::ssize(bytes_); }
+
  private:
   std::deque<uint8_t> bytes_;
 };

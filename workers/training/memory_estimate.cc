@@ -86,9 +86,12 @@ int64_t ReadingBytes(const MemoryFactors& factors) {
   const ByWordTask<bool>& classes = factors.training.train.options.classes;
   const int64_t per_word = kReadingBytesPerWord +
                            kReadingBytesPerClass * std::count(classes.begin(), classes.end(), true);
+  const auto reading = [&](const CorpusSummary& corpus) {
+    return corpus.reader_bytes + per_word * corpus.longest_doc;
+  };
   // The lexicon's tables are copied as they grow.
   return kReaderBytes + factors.data.lexicon.bytes() +
-         per_word * std::max(factors.data.train.longest_doc, factors.data.dev.longest_doc);
+         std::max(reading(factors.data.train), reading(factors.data.dev));
 }
 
 }  // namespace
