@@ -43,6 +43,11 @@ int64_t& CountOf(std::vector<int64_t>& counts, int16_t label) {
   return counts[label];
 }
 
+// Of a document's tags and features, some of which are too long to lie within their strings.
+int64_t NameBytes(const AnnotatedDoc& doc) {
+  return (doc.tags.size() + doc.pos.size() + 2 * doc.morphs.size()) * sizeof(std::string) * 3 / 2;
+}
+
 // The words that start the file's sentences.
 std::vector<int32_t> SentenceWords(const AnnotatedDoc& gold, const Alignment& alignment) {
   if (alignment.gold_to_word.empty()) return gold.sentence_starts;
@@ -80,6 +85,7 @@ class CorpusBuilder {
       }
       ++read;
       corpus_.longest_doc = std::max<int64_t>(corpus_.longest_doc, doc->source.tokens.size());
+      corpus_.reader_bytes = std::max(corpus_.reader_bytes, NameBytes(*doc));
       const absl::Status status = AddParts(*doc, keep);
       if (absl::IsInvalidArgument(status)) return BadInput(reader_.Place(), ": ", status.message());
       RETURN_IF_ERROR(status);
@@ -96,7 +102,7 @@ class CorpusBuilder {
     }
     FinishCounts(category_labels_, corpus_.category_docs);
     corpus_.losses.reader_warnings = reader_.Warnings();
-    corpus_.reader_bytes = reader_.most_held_bytes();
+    corpus_.reader_bytes += reader_.most_held_bytes();
     if (!options_.entities) corpus_.losses.split_entities = 0;
     return std::move(corpus_);
   }

@@ -69,7 +69,7 @@ struct CorpusSummary {
   // In words. The first is of a document as the file has it, before any split.
   int64_t longest_doc = 0;
   int32_t longest_entity = 0;
-  // See DocReader::most_held_bytes.
+  // The most memory that reading took for other things than a document's text and tokens.
   int64_t reader_bytes = 0;
   // By label, for the labels known when reading ended: the files' entities, and their tokens.
   std::vector<int64_t> label_entities;

@@ -7,8 +7,9 @@ namespace peertrain::trainer {
 namespace {
 
 bool LooksLikeSentenceEnd(std::string_view word) {
-  if (word.size() == 1 && (word[0] == '.' || word[0] == '!' || word[0] == '?')) return true;
-  return word.back() == '\n' || word == "。";
+  const char last = word.back();
+  if (last == '.' || last == '!' || last == '?') return word.size() == 1;
+  return last == '\n' || (last == "。"[2] && word == "。");
 }
 
 // The length of the first piece. Requires more than `most` words.

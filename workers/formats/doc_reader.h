@@ -40,7 +40,7 @@ class DocReader {
   // The same for people, with counts and first examples.
   virtual std::vector<std::string> Warnings() const { return flaws_.Describe(); }
 
-  // The most memory that one file's documents have taken while they waited their turn.
+  // The most memory that it has held besides a document, roughly.
   int64_t most_held_bytes() const { return most_held_bytes_; }
 
  protected:

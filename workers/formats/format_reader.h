@@ -44,7 +44,7 @@ class FormatReader {
   // Fills `doc`, which is empty, and may leave its `iob` short. False after the last document.
   virtual absl::StatusOr<bool> Next(AnnotatedDoc& doc) = 0;
 
-  // The memory that holds documents yet to come.
+  // The memory that it holds besides the document, roughly.
   virtual int64_t HeldBytes() const { return 0; }
 };
 

@@ -32,6 +32,9 @@ class JsonReader : public FormatReader {
     }
   }
 
+  // The record, the parser's copy, and its index and tape.
+  int64_t HeldBytes() const override { return 4 * records_.longest_record(); }
+
  private:
   // A rejected label is still an answer.
   static bool IsTurnedDown(JsonElement record) {

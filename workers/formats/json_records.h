@@ -45,6 +45,7 @@ class JsonRecords {
   // Valid until the next call. Nothing after the last.
   absl::StatusOr<std::optional<JsonElement>> Next();
   bool in_paragraphs() const { return in_paragraphs_; }
+  size_t longest_record() const { return parser_.capacity(); }
 
  private:
   // The next character that is in no whitespace or comment, or 0 at the end.

@@ -72,6 +72,9 @@ Lexicon::~Lexicon() = default;
 std::vector<WordId> Lexicon::Intern(std::string_view text, std::span<const TextToken> tokens) {
   std::vector<WordId> words(tokens.size());
   for (size_t i = 0; i < tokens.size(); ++i) {
+    if (const size_t ahead = i + StringNumbers::kLookAhead; ahead < tokens.size()) {
+      state_->ids.Prefetch(tokens[ahead].In(text));
+    }
     words[i] =
         state_->Intern({.text = tokens[i].In(text),
                         .norm = tokens[i].norm,

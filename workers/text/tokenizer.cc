@@ -14,9 +14,11 @@
 namespace peertrain::trainer {
 namespace {
 
-// The cache is emptied when it has this many.
+// The cache is emptied when it has either.
 constexpr size_t kMaxCachedTokens = 200'000;
-constexpr size_t kMaxCachedChunkBytes = 64;
+constexpr int64_t kMaxCachedChunkBytes = 12 << 20;
+// Chunks are looked up a group at a time, so that the waits for memory overlap.
+constexpr size_t kChunksInGroup = 4 * StringNumbers::kLookAhead;
 // With its space, and on the low side.
 constexpr size_t kUsualTokenBytes = 4;
 
@@ -127,16 +129,14 @@ class Tokenizer::Impl {
     tokens.reserve(text.size() / kUsualTokenBytes);
     std::vector<uint32_t> phrase_starts;
     for (size_t offset = 0; offset < text.size();) {
-      const TextToken chunk = NextChunk(text, offset);
-      const std::span<const CutToken> parts = Split(chunk.In(text));
-      if (parts.empty()) {
-        return BadInput("the tokenizer's patterns take too long on the ", chunk.end - chunk.begin,
-                        " bytes ", Quoted(chunk.In(text)),
-                        ". Remove them or break them with spaces.");
-      }
-      for (const auto& [token, can_start_phrase] : parts) {
-        if (can_start_phrase) phrase_starts.push_back(tokens.size());
-        tokens.push_back({chunk.begin + token.begin, chunk.begin + token.end, token.norm});
+      RETURN_IF_ERROR(LookUpGroup(text, offset));
+      for (const Chunk& chunk : group_) {
+        for (uint32_t i = chunk.first_cut; i < chunk.end_cut; ++i) {
+          const auto& [token, can_start_phrase] = cache_.tokens[i];
+          if (can_start_phrase) phrase_starts.push_back(tokens.size());
+          tokens.push_back(
+              {chunk.place.begin + token.begin, chunk.place.begin + token.end, token.norm});
+        }
       }
     }
     const std::vector<PhraseFinder::Phrase> phrases =
@@ -158,29 +158,45 @@ class Tokenizer::Impl {
     std::vector<CutToken> tokens;
   };
 
-  // The first pass. Valid until the next call, and empty if a pattern gave up.
-  std::span<const CutToken> Split(std::string_view chunk) {
-    if (chunk.size() > kMaxCachedChunkBytes) {
-      uncached_.clear();
-      SplitAnew(chunk, uncached_);
-      return uncached_;
+  struct Chunk {
+    TextToken place;
+    // In Cache::tokens.
+    uint32_t first_cut = 0;
+    uint32_t end_cut = 0;
+  };
+
+  // The first pass: fills `group_` with the chunks from `offset` on, and moves past them.
+  absl::Status LookUpGroup(std::string_view text, size_t& offset) {
+    if (cache_.tokens.size() > kMaxCachedTokens || cache_.chunks.bytes() > kMaxCachedChunkBytes) {
+      cache_ = {};
     }
-    if (cache_.tokens.size() > kMaxCachedTokens) cache_ = {};
-    const uint32_t number = cache_.chunks.Intern(chunk);
-    std::vector<uint32_t>& starts = cache_.starts;
-    if (number + 1 == starts.size()) {
-      SplitAnew(chunk, cache_.tokens);
-      starts.push_back(cache_.tokens.size());
+    group_.clear();
+    while (offset < text.size() && group_.size() < kChunksInGroup) {
+      group_.push_back({NextChunk(text, offset)});
+      cache_.chunks.Prefetch(group_.back().place.In(text));
     }
-    return std::span(cache_.tokens).subspan(starts[number], starts[number + 1] - starts[number]);
+    for (Chunk& chunk : group_) {
+      const uint32_t number = cache_.chunks.Intern(chunk.place.In(text));
+      if (number + 1 == cache_.starts.size()) RETURN_IF_ERROR(CacheCut(chunk.place.In(text)));
+      chunk.first_cut = cache_.starts[number];
+      chunk.end_cut = cache_.starts[number + 1];
+      __builtin_prefetch(cache_.tokens.data() + chunk.first_cut);
+    }
+    return absl::OkStatus();
   }
 
-  void SplitAnew(std::string_view chunk, std::vector<CutToken>& out) {
+  absl::Status CacheCut(std::string_view chunk) {
     const std::vector<TextToken> tokens = splitter_.Split(chunk, /*use_exceptions=*/true);
-    if (splitter_.TakeGaveUp()) return;
-    for (const TextToken& token : tokens) {
-      out.push_back({token, cut_exceptions_.CanStartWith(token.In(chunk))});
+    if (splitter_.TakeGaveUp()) {
+      cache_ = {};
+      return BadInput("the tokenizer's patterns take too long on the ", chunk.size(), " bytes ",
+                      Quoted(chunk), ". Remove them or break them with spaces.");
     }
+    for (const TextToken& token : tokens) {
+      cache_.tokens.push_back({token, cut_exceptions_.CanStartWith(token.In(chunk))});
+    }
+    cache_.starts.push_back(cache_.tokens.size());
+    return absl::OkStatus();
   }
 
   // The second pass: exceptions that the first one cut up, as ":)" in "fine:)ok".
@@ -206,7 +222,7 @@ class Tokenizer::Impl {
   ChunkSplitter splitter_;
   PhraseFinder cut_exceptions_;
   Cache cache_;
-  std::vector<CutToken> uncached_;
+  std::vector<Chunk> group_;
 };
 
 absl::StatusOr<Tokenizer> Tokenizer::Create(std::string_view rules, const std::string& origin) {

@@ -14,9 +14,8 @@ constexpr int64_t kProgramBytes = 40 << 20;
 // Shared memory and gRPC's buffers.
 constexpr int64_t kPeersBytes = 24 << 20;
 // The tokenizer's cache and the reader's buffers.
-constexpr int64_t kReaderBytes = 32 << 20;
-constexpr int64_t kReadingBytesPerWord = 140;
-constexpr int64_t kReadingBytesPerClass = 70;
+constexpr int64_t kReaderBytes = 16 << 20;
+constexpr int64_t kReadingBytesPerWord = 90;
 constexpr int64_t kScoringBytesPerWord = 48;
 // For each of the three batches that are laid out at a time.
 constexpr int64_t kLayoutBytesPerRow = int64_t{3} * 128;
@@ -83,11 +82,8 @@ int64_t BatchesBytes(const MemoryFactors& factors) {
 }
 
 int64_t ReadingBytes(const MemoryFactors& factors) {
-  const ByWordTask<bool>& classes = factors.training.train.options.classes;
-  const int64_t per_word = kReadingBytesPerWord +
-                           kReadingBytesPerClass * std::count(classes.begin(), classes.end(), true);
-  const auto reading = [&](const CorpusSummary& corpus) {
-    return corpus.reader_bytes + per_word * corpus.longest_doc;
+  const auto reading = [](const CorpusSummary& corpus) {
+    return corpus.reader_bytes + kReadingBytesPerWord * corpus.longest_doc;
   };
   // The lexicon's tables are copied as they grow.
   return kReaderBytes + factors.data.lexicon.bytes() +
