@@ -4,6 +4,9 @@ add_executable(step_bench step_main.cc)
 target_include_directories(step_bench PRIVATE ..)
 target_link_libraries(step_bench PRIVATE trainer_components trainer_nn_cpu absl::strings)
 
+add_executable(reading_bench reading_main.cc)
+target_link_libraries(reading_bench PRIVATE trainer_formats)
+
 add_executable(vectors_bench vectors_main.cc)
 target_link_libraries(vectors_bench PRIVATE trainer_vectors absl::strings absl::str_format)
 

@@ -9,6 +9,7 @@ from beside_spacy import measure_quality, measure_speed
 from exchange import measure_exchange, measure_large_tensor
 from long_documents import measure_growth, measure_start
 from modes import measure_memory, measure_mode_scores, measure_slow_link, measure_stragglers
+from reading import measure_reading
 from recovery import (
     measure_kills,
     measure_large_checkpoint,
@@ -22,7 +23,16 @@ from trainers import HERE, Job
 from vectors import measure_vectors
 
 REFERENCE_JOB = {"training.max_epochs": 10, "training.patience": 0, "training.eval_frequency": 500}
-ON_CORPORA = {"speed", "quality", "mode-scores", "kills", "protection", "memory", "start"}
+ON_CORPORA = {
+    "speed",
+    "quality",
+    "mode-scores",
+    "kills",
+    "protection",
+    "memory",
+    "start",
+    "reading",
+}
 
 
 def main() -> None:
@@ -31,6 +41,7 @@ def main() -> None:
         "speed": lambda: measure_speed(reference, cores, arguments.repeats),
         "quality": lambda: measure_quality(reference, cores),
         "mode-scores": lambda: measure_mode_scores(reference, cores),
+        "reading": lambda: measure_reading(arguments.shared),
         "vectors": measure_vectors,
         "exchange": lambda: measure_exchange(cores, arguments.repeats),
         "stragglers": measure_stragglers,

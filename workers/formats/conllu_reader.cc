@@ -55,8 +55,7 @@ class ConlluReader : public SentenceReader {
 
  private:
   struct Word {
-    std::string_view form, upos, tag, features;
-    std::optional<int32_t> head;
+    std::string_view form, upos, tag, features, head;
     Misc misc;
   };
 
@@ -69,14 +68,14 @@ class ConlluReader : public SentenceReader {
     std::vector<std::string> rows;
   };
 
-  static Word WordOf(const Fields& row) {
+  [[gnu::flatten]] static Word WordOf(const Fields& row) {
     const auto given = [&](int column) { return row[column] == "_" ? "" : row[column]; };
     const std::string_view upos = given(kUpos);
     return {.form = row[kForm],
             .upos = upos,
             .tag = given(kXpos).empty() ? upos : row[kXpos],
             .features = upos.empty() ? given(kFeats) : row[kFeats],
-            .head = ParseIndex(row[kHead]),
+            .head = row[kHead],
             .misc = ParseMisc(row[kMisc])};
   }
 
@@ -90,10 +89,12 @@ class ConlluReader : public SentenceReader {
                             ". Put a tab between columns, and _ in empty ones.");
     }
     const std::string_view id = fields_[kId];
-    if (id.find('.') != std::string_view::npos) return false;  // An empty node is not in the text.
+    const std::optional<int32_t> number = ParseIndex(id);
+    // An empty node is not in the text.
+    if (!number && id.find('.') != std::string_view::npos) return false;
     if (fields_[kForm].empty()) return context_.Error("the word is empty. Remove its row.");
-    const size_t dash = id.find('-');
-    if (ParseIndex(id.substr(0, dash)) != next_id_) {
+    const size_t dash = number ? std::string_view::npos : id.find('-');
+    if ((number ? number : ParseIndex(id.substr(0, dash))) != next_id_) {
       return context_.Error("the ID is ", Quoted(id), " where ", next_id_,
                             " is due. Number each sentence's words from 1, and put a blank line "
                             "between sentences.");
@@ -133,10 +134,12 @@ class ConlluReader : public SentenceReader {
   }
 
   void NoteUnused() {
-    if (fields_[kLemma] != "_" && !std::exchange(has_lemmas_, true)) {
+    if (!has_lemmas_ && fields_[kLemma] != "_") {
+      has_lemmas_ = true;
       context_.flaws.unused_annotation.insert("lemmas");
     }
-    if (fields_[kHead] != "_" && !std::exchange(has_heads_, true)) {
+    if (!has_heads_ && fields_[kHead] != "_") {
+      has_heads_ = true;
       context_.flaws.unused_annotation.insert("dependencies");
     }
   }
@@ -171,7 +174,8 @@ class ConlluReader : public SentenceReader {
     for (const Word& word : words) {
       if (!word.tag.empty()) (tag += tag.empty() ? "" : "_") += word.tag;
       if (!word.features.empty()) (features += word.features) += '|';
-      const bool is_root = word.head < token.first || word.head > token.last;
+      const int32_t head = ParseIndex(word.head).value_or(0);
+      const bool is_root = head < token.first || head > token.last;
       if (is_root && merged.upos.empty()) merged.upos = word.upos;
       if (!merged.misc.tag || merged.misc.tag->label.empty()) merged.misc.tag = word.misc.tag;
     }

@@ -119,7 +119,7 @@ class DocBinLoader {
     return found == attrs_.end() ? -1 : found - attrs_.begin();
   }
 
-  void ReadTokens() {
+  [[gnu::flatten]] void ReadTokens() {
     const int orth = Column("ORTH"), ent_type = Column("ENT_TYPE"), iob = Column("ENT_IOB");
     const int tag = Column("TAG"), pos = Column("POS"), morph = Column("MORPH");
     const int sent_start = Column("SENT_START"), head = Column("HEAD"), lemma = Column("LEMMA");
@@ -259,7 +259,8 @@ absl::Status DamagedDocBin(const std::string& path, const char* how) {
 }
 
 absl::StatusOr<DocBinContent> LoadDocBin(std::unique_ptr<ByteStream> bytes, ReadContext& context) {
-  bytes = Inflate(std::move(bytes), context.path + kNoDocBin);
+  // Unpacking takes as long as all the rest.
+  bytes = ReadAhead(Inflate(std::move(bytes), context.path + kNoDocBin));
   DocBinLoader loader(*bytes, context);
   const char* fault = loader.Load();
   // The stream's end has its checksum.

@@ -47,7 +47,7 @@ class DocBinReader : public FormatReader {
     return file_.annotations[tokens_[token].annotation];
   }
 
-  absl::Status ReadTokens(size_t size, AnnotatedDoc& doc) {
+  [[gnu::flatten]] absl::Status ReadTokens(size_t size, AnnotatedDoc& doc) {
     tokens_.assign(size, {});
     doc.source.tokens.reserve(size);
     for (Token& token : tokens_) {

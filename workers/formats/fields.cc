@@ -1,7 +1,5 @@
 #include "formats/fields.h"
 
-#include <charconv>
-
 #include "text/unicode.h"
 
 namespace peertrain::trainer {
@@ -24,13 +22,16 @@ std::string_view Stripped(std::string_view text) {
 }
 
 std::optional<int32_t> ParseIndex(std::string_view text) {
+  if (text.empty() || text.size() > 9) return std::nullopt;
   int32_t index = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), index);
-  if (error != std::errc() || end != text.data() + text.size() || index < 0) return std::nullopt;
+  for (const char digit : text) {
+    if (digit < '0' || digit > '9') return std::nullopt;
+    index = 10 * index + (digit - '0');
+  }
   return index;
 }
 
-void SplitAt(std::string_view text, char separator, Fields& fields) {
+[[gnu::flatten]] void SplitAt(std::string_view text, char separator, Fields& fields) {
   fields.clear();
   size_t begin = 0;
   for (size_t i = 0; i < text.size(); ++i) {

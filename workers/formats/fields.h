@@ -21,7 +21,7 @@ bool IsBlank(std::string_view text);
 // Without whitespace at either end.
 std::string_view Stripped(std::string_view text);
 
-// Nothing unless it is all digits.
+// Nothing unless it is one to nine digits.
 std::optional<int32_t> ParseIndex(std::string_view text);
 
 // These replace the content of `fields`.

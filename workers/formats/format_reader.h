@@ -55,11 +55,12 @@ inline void AppendWord(TokenizedText& doc, std::string_view word, bool space_fol
   if (space_follows) doc.text += ' ';
 }
 
-// Sets a token's entry in `tags`, `pos` or `morphs`, which stay empty until one has a value.
+// Sets a token's entry in `tags`, `pos` or `morphs`, which stay empty until one has a value. Tokens
+// come in order.
 inline void SetValue(std::vector<std::string>& values, size_t token, std::string_view value) {
   if (value.empty()) return;
-  if (values.size() <= token) values.resize(token + 1);
-  values[token] = value;
+  values.resize(token);
+  values.emplace_back(value);
 }
 
 }  // namespace peertrain::trainer

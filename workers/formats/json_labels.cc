@@ -11,7 +11,7 @@ namespace peertrain::trainer {
 namespace {
 
 // An object or a list [start, end, label]. Nothing without both offsets.
-std::optional<TextSpan> ParseSpan(JsonElement item) {
+[[gnu::flatten]] std::optional<TextSpan> ParseSpan(JsonElement item) {
   TextSpan span;
   std::optional<int64_t> start, end;
   if (const std::optional<JsonArray> list = As<JsonArray>(item)) {

@@ -56,8 +56,10 @@ std::optional<int64_t> AsInteger(JsonElement value) {
   return static_cast<int64_t>(*number);
 }
 
-absl::Status AddGivenToken(JsonElement token, std::string_view text, const CharIndex& chars,
-                           const ReadContext& context, GivenTokens& given) {
+// Flattened, so that comparing a key with a literal is no call.
+[[gnu::flatten]] absl::Status AddGivenToken(JsonElement token, std::string_view text,
+                                            const CharIndex& chars, const ReadContext& context,
+                                            GivenTokens& given) {
   const size_t index = given.words.size();
   std::optional<std::string_view> word = As<std::string_view>(token);
   std::optional<int64_t> start, end;

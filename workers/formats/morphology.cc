@@ -32,7 +32,8 @@ std::optional<std::string> SortFeatures(std::string_view features) {
 
 void MorphologySetter::SetPos(AnnotatedDoc& doc, size_t token, std::string_view pos) const {
   if (pos.empty()) return;
-  if (std::ranges::find(kUniversalPos, pos) != std::end(kUniversalPos)) {
+  const auto is_it = [&](std::string_view known) { return known[0] == pos[0] && known == pos; };
+  if (std::ranges::any_of(kUniversalPos, is_it)) {
     SetValue(doc.pos, token, pos);
   } else {
     context_.Note(&ReadFlaws::unknown_pos, Quoted(pos));

@@ -1,5 +1,7 @@
 #include "io/byte_stream.h"
 
+#include <future>
+
 #include "base/status.h"
 #include "io/files.h"
 
@@ -23,7 +25,33 @@ class FileStream : public ByteStream {
   const File file_;
 };
 
+class AheadStream : public ByteStream {
+ public:
+  explicit AheadStream(std::unique_ptr<ByteStream> bytes) : bytes_(std::move(bytes)) {}
+
+ private:
+  static constexpr size_t kAheadBytes = 2 << 20;
+
+  absl::StatusOr<bool> Produce(std::string& out) override {
+    const std::string_view block = next_.valid() ? next_.get() : bytes_->Peek(kAheadBytes);
+    out += block;
+    bytes_->Skip(block.size());
+    RETURN_IF_ERROR(bytes_->status());
+    if (block.size() < kAheadBytes) return false;
+    next_ = std::async(std::launch::async, [this] { return bytes_->Peek(kAheadBytes); });
+    return true;
+  }
+
+  const std::unique_ptr<ByteStream> bytes_;
+  // Last, so that its thread ends first.
+  std::future<std::string_view> next_;
+};
+
 }  // namespace
+
+std::unique_ptr<ByteStream> ReadAhead(std::unique_ptr<ByteStream> bytes) {
+  return std::make_unique<AheadStream>(std::move(bytes));
+}
 
 absl::StatusOr<std::unique_ptr<ByteStream>> ByteStream::Open(const std::string& path) {
   ASSIGN_OR_RETURN(File file, OpenToRead(path));

@@ -43,4 +43,7 @@ class ByteStream {
   absl::Status status_;
 };
 
+// The same bytes. Once they prove to be many, another thread produces them.
+std::unique_ptr<ByteStream> ReadAhead(std::unique_ptr<ByteStream> bytes);
+
 }  // namespace peertrain::trainer
