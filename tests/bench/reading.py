@@ -42,13 +42,19 @@ def make_docs(columns: Path) -> list[Doc]:
 
 
 def as_columns(doc: Doc) -> str:
-    rows = ("\n" * bool(t.is_sent_start) + f"{t.text}\t{t.ent_iob_}-{t.ent_type_}".rstrip("-") for t in doc)
+    rows = (
+        "\n" * bool(t.is_sent_start) + f"{t.text}\t{t.ent_iob_}-{t.ent_type_}".rstrip("-")
+        for t in doc
+    )
     return "\n-DOCSTART-\tO\n" + "\n".join(rows) + "\n"
 
 
 def as_conllu(doc: Doc) -> str:
     return "# newdoc\n" + "".join(
-        "".join(f"{i}\t{t.text}\t_\tNOUN\tNN\tNumber=Sing\t0\troot\t_\t_\n" for i, t in enumerate(s, 1)) + "\n"
+        "".join(
+            f"{i}\t{t.text}\t_\tNOUN\tNN\tNumber=Sing\t0\troot\t_\t_\n" for i, t in enumerate(s, 1)
+        )
+        + "\n"
         for s in doc.sents
     )
 
@@ -57,7 +63,9 @@ def as_record(doc: Doc, with_tokens: bool) -> str:
     spans = [{"start": e.start_char, "end": e.end_char, "label": e.label_} for e in doc.ents]
     record: dict[str, Any] = {"text": doc.text, "spans": spans}
     if with_tokens:
-        record["tokens"] = [{"text": t.text, "start": t.idx, "end": t.idx + len(t), "id": t.i} for t in doc]
+        record["tokens"] = [
+            {"text": t.text, "start": t.idx, "end": t.idx + len(t), "id": t.i} for t in doc
+        ]
     return json.dumps(record, separators=(",", ":")) + "\n"
 
 

@@ -1,7 +1,9 @@
 """Tokens, features, gold tags and scores, compared with spaCy's own."""
 
+import csv
 import json
 import random
+import re
 import subprocess
 import unicodedata
 
@@ -125,16 +127,27 @@ def test_features_of_all_characters(probe, step, tmp_path):
     assert_same_words(probe, nlp, [f"{c} A{c}Σ" for c in chars], tmp_path)
 
 
-@pytest.mark.parametrize("step", [25, pytest.param(1, marks=pytest.mark.full)])
+def raw_texts(data):
+    """Of all corpora. Where a corpus has only words, they are joined by spaces."""
+    for path in sorted(data.glob("*/*.csv")):
+        with path.open(newline="") as file:
+            yield from (row["text"] for row in csv.DictReader(file))
+    for path in sorted(data.glob("*/*.jsonl")):
+        yield from (json.loads(line)["text"] for line in path.read_bytes().splitlines())
+    for path in sorted([*data.glob("*/*.conllu"), *data.glob("*/*.iob2")]):
+        yield from re.findall(r"^# text = (.*)$", path.read_text(), re.MULTILINE)
+    yield from (data / "tinyshakespeare/input.txt").read_text().split("\n\n")
+    for pattern in ("**/*.tsv", "*/*.conll*", "*/*.annotated"):
+        for path in sorted(set(data.glob(pattern)) - set(data.glob("*/*.conllu"))):
+            for sentence in re.split(r"\n\s*\n", path.read_text()):
+                yield " ".join(re.findall(r"^[^\t \n]+", sentence, re.MULTILINE))
+
+
+@pytest.mark.parametrize("step", [100, pytest.param(1, marks=pytest.mark.full)])
 def test_real_text(probe, english, shared, step, tmp_path):
-    texts = []
-    for name in ("fashion", "wnut17", "bc5cdr", "craft"):
-        docs = DocBin().from_disk(shared / "data" / name / "dev.spacy")
-        docs.tokens, docs.spaces, docs.flags = (
-            part[::step] for part in (docs.tokens, docs.spaces, docs.flags)
-        )
-        texts += [doc.text for doc in docs.get_docs(spacy.Vocab())]
-    assert_same_words(probe, english, texts, tmp_path)
+    texts = list(raw_texts(shared / "data"))
+    assert len(texts) > 80_000
+    assert_same_words(probe, english, texts[::step], tmp_path)
 
 
 def awkward_doc(vocab, rng):

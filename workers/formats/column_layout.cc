@@ -56,7 +56,7 @@ std::optional<ColumnLayout> FindLayout(std::string_view head, bool padded) {
     ++rows;
     if (fields.size() > kMaxColumns) continue;
     ++widths[fields.size()];
-    for (size_t i = 1; i < fields.size(); ++i) Count(fields[i], tallies[i]);
+    for (size_t i = 0; i < fields.size(); ++i) Count(fields[i], tallies[i]);
     if (const std::optional<int32_t> number = ParseIndex(fields[0])) {
       numbered += *number <= 1 || *number == last_number + 1;
       last_number = *number;
@@ -66,12 +66,18 @@ std::optional<ColumnLayout> FindLayout(std::string_view head, bool padded) {
   // Prose has lines of all lengths, and a long line or two prove nothing.
   if (3 * widths[layout.columns] < 2 * rows || layout.columns > rows + 4) return std::nullopt;
 
+  const auto has_tags = [&](size_t column) {
+    const ColumnTally& tally = tallies[column];
+    return 2 * tally.tags() > rows && tally.outside + tally.labelled > 0;
+  };
   std::vector<size_t> tagged;
-  for (size_t i = 1; i < kMaxColumns; ++i) {
-    const ColumnTally& tally = tallies[i];
-    if (2 * tally.tags() > rows && tally.outside + tally.labelled > 0) tagged.push_back(i);
+  for (size_t column = 1; column < kMaxColumns; ++column) {
+    if (has_tags(column)) tagged.push_back(column);
   }
-  if (tagged.empty()) return std::nullopt;
+  if (tagged.empty()) {
+    if (layout.columns != 2 || !has_tags(0) || tallies[0].labelled == 0) return std::nullopt;
+    return ColumnLayout{.word = 1, .tag = 0, .padded = padded};
+  }
   if (tagged[0] > 1 && 2 * numbered > rows) layout.word = 1;
   if (tagged[0] > layout.word + 1) layout.part_of_speech = tagged[0] - 1;
   // CoNLL-2003 has its syntactic chunks before its entities.
@@ -95,7 +101,7 @@ void ColumnLayout::Split(std::string_view line, Fields& fields) const {
 }
 
 std::optional<EntityTag> ColumnLayout::TagOf(const Fields& fields) const {
-  if (fields.size() <= tag) return std::nullopt;
+  if (fields.size() <= std::max(word, tag)) return std::nullopt;
   const std::optional<EntityTag> parsed = ParseEntityTag(fields[tag]);
   if (parsed || !bare_labels || !IsBareLabel(fields[tag])) return parsed;
   return EntityTag{Move::kIn, fields[tag]};

@@ -53,7 +53,8 @@ class ColumnsReader : public SentenceReader {
   // For a row that mixes tabs and spaces, or whose word is a space.
   absl::StatusOr<EntityTag> SplitOtherwise(std::string_view line) {
     const size_t size = fields_.size();
-    const std::string found = size > layout_.tag ? Quoted(fields_[layout_.tag]) : "";
+    const std::string found =
+        size > std::max(layout_.word, layout_.tag) ? Quoted(fields_[layout_.tag]) : "";
     SplitAtBlanks(line, fields_);
     if (fields_.size() + 1 == layout_.columns && (line[0] == ' ' || line[0] == '\t')) {
       fields_.emplace(fields_.begin());
@@ -62,9 +63,8 @@ class ColumnsReader : public SentenceReader {
     if (tag && fields_.size() == layout_.columns) return *tag;
     if (!found.empty())
       return context_.Error(found, ", in column ", layout_.tag + 1, ",", kTagAdvice);
-    return context_.Error(
-        Quoted(line), " has no column ", layout_.tag + 1,
-        ", where the entity tag belongs. Give each word a tag: O, or - if unknown.");
+    return context_.Error(Quoted(line), " has no column ", std::max(layout_.word, layout_.tag) + 1,
+                          ". Give each row a word and its tag: O, or - if that is unknown.");
   }
 
   void CountNested(std::string_view word) {

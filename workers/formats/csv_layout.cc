@@ -43,7 +43,11 @@ void FindUnnamedCategories(std::string_view rows, const std::vector<std::string>
     if (column == layout.text || NumbersRows(names[column])) continue;
     (balance[column] >= 0 ? layout.scores : others).push_back(column);
   }
-  if (layout.scores.empty()) layout.labels = others;
+  const auto has_scores = [&](size_t column) { return balance[column] > 0; };
+  if (!others.empty() && std::ranges::none_of(layout.scores, has_scores)) {
+    layout.scores.clear();
+    layout.labels = others;
+  }
 }
 
 std::optional<CsvLayout> LayoutAt(std::string_view rest, char delimiter, bool is_known,

@@ -122,6 +122,7 @@ bool LooksLikeCsv(std::string_view head) {
 absl::StatusOr<std::unique_ptr<FormatReader>> OpenCsv(TextSource& source, ReadContext& context) {
   std::string_view head = source.Head();
   std::optional<CsvLayout> layout = FindCsvLayout(head, /*is_known=*/true);
+  if (head.empty()) return context.Error("the file is empty.");
   context.line = 1;
   if (!layout) {
     return context.Error(Quoted(TakeLine(head)),

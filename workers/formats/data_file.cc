@@ -23,7 +23,7 @@ class PlainTextReader : public FormatReader {
       line = source_.NextLine();
       if (!line) return false;
     } while (!context_.options.text_only && IsBlank(*line));
-    doc.source.text = *line;
+    doc.source.text = context_.options.text_only ? *line : Stripped(*line);
     RETURN_IF_ERROR(context_.Tokenize(doc));
     return true;
   }

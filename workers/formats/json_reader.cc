@@ -28,6 +28,7 @@ class JsonReader : public FormatReader {
       } else {
         RETURN_IF_ERROR(ReadRecord(Member(*record, "text"), *record, /*is_pair=*/false, doc));
       }
+      records_.Release();
       return true;
     }
   }

@@ -65,7 +65,6 @@ std::string CauseOf(simdjson::error_code error) {
 }  // namespace
 
 absl::StatusOr<std::optional<JsonElement>> JsonRecords::Next() {
-  if (parser_.capacity() > kLongRecordBytes) parser_ = simdjson::dom::parser();
   context_.document = 0;
   while (true) {
     const char first = SkipToValue();
@@ -111,6 +110,10 @@ absl::StatusOr<std::optional<JsonElement>> JsonRecords::Next() {
     ++items_;
     return Parse(text);
   }
+}
+
+void JsonRecords::Release() {
+  if (parser_.capacity() > kLongRecordBytes) parser_ = simdjson::dom::parser();
 }
 
 char JsonRecords::SkipToValue() {

@@ -44,6 +44,8 @@ class JsonRecords {
 
   // Valid until the next call. Nothing after the last.
   absl::StatusOr<std::optional<JsonElement>> Next();
+  // Ends the last record early, so that a long one frees its memory.
+  void Release();
   bool in_paragraphs() const { return in_paragraphs_; }
   size_t longest_record() const { return parser_.capacity(); }
 

@@ -147,7 +147,8 @@ TEST_CASE_METHOD(PropertyFixture, "Plain text comes back") {
   ForSamples([&](const Docs& docs) { return AsPeopleSave(lines(docs)); },
              [&](Docs read, const Docs& docs) {
                if (read.at(0).source.text == "# A comment") read.erase(read.begin());
-               REQUIRE(absl::StrJoin(TextsOf(read), "\n\n") + "\n" == lines(docs));
+               REQUIRE(absl::StrJoin(TextsOf(read), "\n\n") + "\n" ==
+                       absl::StrReplaceAll(lines(docs), {{" \n", "\n"}}));
              });
 }
 

@@ -10,7 +10,8 @@ TEST_CASE_METHOD(DataFixture, "The columns of words and tags are found in each c
       "New\tB-LOC\nYork\tI-LOC\n#\tO\n", "token tag\nNew B-LOC\nYork E-LOC\n# O\n# a comment\n",
       "New NNP B-NP I-LOC\nYork NNP I-NP I-LOC\n# # O O\n",
       "# text = New York #\n1\tNew\tB-LOC\t-\tann\n2\tYork\tI-LOC\t-\t\n3\t#\tO\t-\t-\n",
-      "New\tB-LOC\tO\t\nYork I-LOC\tO\n#\tO\tO\n", "New|NNP|B-LOC York|NNP|I-LOC #|#|O\n");
+      "New\tB-LOC\tO\t\nYork I-LOC\tO\n#\tO\tO\n", "B-LOC\tNew\nI-LOC\tYork\nO\t#\n",
+      "New|NNP|B-LOC York|NNP|I-LOC #|#|O\n");
   CHECK(Shows(bytes, kEntities) == Strings{"[New York]LOC #"});
 }
 
@@ -79,7 +80,7 @@ TEST_CASE_METHOD(DataFixture, "CSV's categories are a label, a list, or a column
         Strings{"a x=1 y=1 rest=0", "b x=1 z=1 rest=0", "c rest=0"});
   CHECK(Shows("id;text;x;y;by\n0;a;0,5;;Ada\n1;b;TRUE;0;Bo\n", kCats) ==
         Strings{"a x=0.5", "b x=1 y=0"});
-  CHECK(Shows("text,genre\na,x\n", kCats) == Strings{"a x=1 rest=0"});
+  CHECK(Shows("text,genre,notes\na,x,\n", kCats) == Strings{"a x=1 rest=0"});
   CHECK(Shows("sentence\tlabel\n\"a\" b\t0\n", kCats) == Strings{"\"~ a~ \" b 0=1 rest=0"});
 }
 
