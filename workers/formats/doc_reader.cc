@@ -62,13 +62,15 @@ class FilesReader : public DocReader {
   absl::StatusOr<std::optional<AnnotatedDoc>> Next() override {
     while (true) {
       if (file_) {
-        most_held_bytes_ = std::max(most_held_bytes_, file_->HeldBytes());
         absl::StatusOr<std::optional<AnnotatedDoc>> doc = file_->Next();
-        if (!doc.ok() || *doc) return doc;
+        if (!doc.ok()) return doc;
+        most_held_bytes_ = std::max(most_held_bytes_, file_->HeldBytes());
+        if (*doc) return doc;
         file_.reset();
       }
       if (next_path_ == paths_.size()) return std::nullopt;
       ASSIGN_OR_RETURN(file_, DataFile::Open({paths_[next_path_++], tokenizer_, options_, flaws_}));
+      most_held_bytes_ = std::max(most_held_bytes_, file_->HeldBytes());
     }
   }
 

@@ -33,8 +33,7 @@ class JsonReader : public FormatReader {
     }
   }
 
-  // The record, the parser's copy, and its index and tape.
-  int64_t HeldBytes() const override { return 4 * records_.longest_record(); }
+  int64_t HeldBytes() const override { return records_.most_bytes(); }
 
  private:
   // A rejected label is still an answer.
@@ -44,6 +43,13 @@ class JsonReader : public FormatReader {
     const std::optional<JsonArray> spans = MemberAs<JsonArray>(record, "spans");
     return MemberAs<std::string_view>(record, "label").value_or("").empty() ||
            (spans && spans->size() > 0) || Member(record, "cats") || Member(record, "accept");
+  }
+
+  absl::Status AddTokens(JsonArray tokens, std::string_view text, const CharIndex& chars,
+                         GivenTokens& given) const {
+    for (const JsonElement token : tokens)
+      RETURN_IF_ERROR(AddGivenToken(token, text, chars, context_, given));
+    return absl::OkStatus();
   }
 
   absl::Status ReadParagraph(JsonElement paragraph, AnnotatedDoc& doc) {
@@ -56,9 +62,7 @@ class JsonReader : public FormatReader {
       const std::optional<JsonArray> tokens = MemberAs<JsonArray>(sentence, "tokens");
       if (!tokens) return context_.Error(R"(one of the "sentences" has no list of "tokens".)");
       if (tokens->size() > 0) given.sentence_starts.push_back(given.words.size());
-      for (const JsonElement token : *tokens) {
-        RETURN_IF_ERROR(AddGivenToken(token, "", no_chars, context_, given));
-      }
+      RETURN_IF_ERROR(AddTokens(*tokens, "", no_chars, given));
     }
     doc.source.text = raw.value_or("");
     if (given.words.empty()) {
@@ -96,9 +100,12 @@ class JsonReader : public FormatReader {
     const std::optional<JsonArray> words = MemberAs<JsonArray>(record, "words");
     if (!tokens) tokens = words;
     if (tokens) {
-      given.words.reserve(tokens->size());
-      for (const JsonElement token : *tokens) {
-        RETURN_IF_ERROR(AddGivenToken(token, text, chars, context_, given));
+      RETURN_IF_ERROR(AddTokens(*tokens, text, chars, given));
+      for (size_t part = 0; part < records_.token_parts(); ++part) {
+        const size_t first = given.words.size();
+        ASSIGN_OR_RETURN(const JsonArray more, records_.TokenPart(part));
+        RETURN_IF_ERROR(AddTokens(more, text, chars, given));
+        given.Keep(first);
       }
     } else if (!text_value) {
       return context_.Error(R"(it has no "text". Each record needs one, as in {"text": "..."}.)");

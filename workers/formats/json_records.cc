@@ -11,6 +11,9 @@ static_assert(ByteStream::kPadding >= simdjson::SIMDJSON_PADDING);
 // Longer records are scanned for their end first, and their parser's memory is not kept.
 constexpr size_t kLongRecordBytes = 8 << 20;
 
+constexpr size_t kTokenPartBytes = 256 << 10;
+constexpr int64_t kParsedBytesPerByte = 4;
+
 bool StartsSurrogate(std::string_view text, std::string_view third_digits) {
   return text.size() >= 6 && (text.starts_with("\\ud") || text.starts_with("\\uD")) &&
          third_digits.find(absl::ascii_tolower(text[3])) != std::string_view::npos;
@@ -67,6 +70,7 @@ std::string CauseOf(simdjson::error_code error) {
 absl::StatusOr<std::optional<JsonElement>> JsonRecords::Next() {
   context_.document = 0;
   while (true) {
+    token_cuts_.clear();
     const char first = SkipToValue();
     const bool is_item = in_array_ || in_paragraphs_;
     context_.line = source_.line();
@@ -104,11 +108,11 @@ absl::StatusOr<std::optional<JsonElement>> JsonRecords::Next() {
       return record;
     }
     const bool was_in_paragraphs = in_paragraphs_;
-    ASSIGN_OR_RETURN(const std::string_view text, Scan(/*depth=*/0));
-    source_.Skip(text.size());
+    ASSIGN_OR_RETURN(record_, Scan(/*depth=*/0));
+    source_.Skip(record_.size());
     if (in_paragraphs_ != was_in_paragraphs) continue;
     ++items_;
-    return Parse(text);
+    return ParseRecord();
   }
 }
 
@@ -146,6 +150,7 @@ std::optional<JsonElement> JsonRecords::TryLine() {
   const auto error = parser_.parse(window.data(), end, /*realloc_if_needed=*/false).get(record);
   if (error != simdjson::SUCCESS) return std::nullopt;
   if (Member(record, "paragraphs") && !Member(record, "text")) return std::nullopt;
+  most_bytes_ = std::max<int64_t>(most_bytes_, (1 + kParsedBytesPerByte) * end);
   source_.Skip(end);
   return record;
 }
@@ -162,8 +167,15 @@ absl::StatusOr<std::string_view> JsonRecords::Scan(int depth) {
     }
     return true;
   };
-  bool may_have_paragraphs = !in_paragraphs_ && window.starts_with('{');
-  bool after_paragraphs_key = false;
+  const bool is_object = window.starts_with('{');
+  bool may_have_paragraphs = is_object && !in_paragraphs_;
+  // Where the last string of the outermost object lies, which before a list is its key.
+  size_t key_begin = 0;
+  size_t key_size = 0;
+  const auto key_is = [&](std::string_view key) {
+    return window.substr(key_begin, key_size) == key;
+  };
+  bool in_tokens = false;
   // The last character that is no whitespace.
   char last = ',';
   while (has_more()) {
@@ -175,36 +187,65 @@ absl::StatusOr<std::string_view> JsonRecords::Scan(int depth) {
         at += window[at] == '\\' ? 2 : 1;
       if (at >= window.size() || window[at] == '\n')
         return error("a string is not closed on its line");
-      if (depth == 1 && may_have_paragraphs) {
-        const std::string_view text = window.substr(begin, at - begin);
-        after_paragraphs_key = text == "paragraphs";
-        may_have_paragraphs = text != "text";
+      if (depth == 1) {
+        key_begin = begin;
+        key_size = at - begin;
+        if (key_is("text")) may_have_paragraphs = false;
       }
       ++at;
     } else if (c == '{' || c == '[') {
       // Without this, a record that is cut short would swallow all that follow.
       if (last != ',' && last != ':' && last != '[')
         return error("a bracket or a comma is missing");
-      if (c == '[' && depth == 1 && after_paragraphs_key) {
-        in_paragraphs_ = true;
-        return window.substr(0, at);
+      if (c == '[' && depth == 1 && is_object) {
+        if (may_have_paragraphs && key_is("paragraphs")) {
+          in_paragraphs_ = true;
+          return window.substr(0, at);
+        }
+        in_tokens = token_cuts_.empty() && key_is("tokens");
+        if (in_tokens) token_cuts_.push_back(at - 1);
       }
       if (++depth > simdjson::DEFAULT_MAX_DEPTH)
         return error(CauseOf(simdjson::DEPTH_ERROR).c_str());
-    } else if ((c == '}' || c == ']') && --depth == 0) {
-      return window.substr(0, at);
+    } else if (c == '}' || c == ']') {
+      if (--depth == 0) return window.substr(0, at);
+      if (depth == 1 && std::exchange(in_tokens, false)) token_cuts_.push_back(at - 1);
+    } else if (c == ',' && in_tokens && depth == 2 && at - token_cuts_.back() > kTokenPartBytes) {
+      token_cuts_.push_back(at - 1);
     }
     last = c;
   }
   return error("the file ends inside it");
 }
 
-absl::StatusOr<JsonElement> JsonRecords::Parse(std::string_view text) {
+absl::StatusOr<JsonElement> JsonRecords::ParseRecord() {
+  std::string rest;
+  if (!token_cuts_.empty()) {
+    (rest = record_.substr(0, token_cuts_.front() + 1)) += record_.substr(token_cuts_.back());
+    rest.reserve(rest.size() + ByteStream::kPadding);
+  }
+  const std::string_view text = rest.empty() ? record_ : rest;
+  most_bytes_ = std::max<int64_t>(most_bytes_, record_.size() + kParsedBytesPerByte * text.size());
+  return Parse(text, parser_);
+}
+
+absl::StatusOr<JsonArray> JsonRecords::TokenPart(size_t part) {
+  std::string list(
+      record_.substr(token_cuts_[part], token_cuts_[part + 1] + 1 - token_cuts_[part]));
+  list.front() = '[';
+  list.back() = ']';
+  list.reserve(list.size() + ByteStream::kPadding);
+  ASSIGN_OR_RETURN(const JsonElement parsed, Parse(list, part_parser_));
+  return *As<JsonArray>(parsed);
+}
+
+absl::StatusOr<JsonElement> JsonRecords::Parse(std::string_view text,
+                                               simdjson::dom::parser& parser) const {
   JsonElement record;
-  auto error = parser_.parse(text.data(), text.size(), /*realloc_if_needed=*/false).get(record);
+  auto error = parser.parse(text.data(), text.size(), /*realloc_if_needed=*/false).get(record);
   if (error != simdjson::SUCCESS) {
     const std::string mended = WithoutPythonisms(text);
-    error = parser_.parse(mended.data(), mended.size(), /*realloc_if_needed=*/true).get(record);
+    error = parser.parse(mended.data(), mended.size(), /*realloc_if_needed=*/true).get(record);
   }
   if (error == simdjson::MEMALLOC) return absl::ResourceExhaustedError("out of memory");
   if (error == simdjson::SUCCESS) return record;

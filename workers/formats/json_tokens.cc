@@ -49,6 +49,18 @@ absl::Status Annotate(const GivenTokens& given, std::span<const int32_t> places,
 
 }  // namespace
 
+void GivenTokens::Keep(size_t first) {
+  for (std::vector<std::string_view>* values : {&words, &tags, &pos, &morphs, &entity_tags}) {
+    if (values->size() <= first) continue;
+    const std::span<std::string_view> views = std::span(*values).subspan(first);
+    std::string& copy = kept_.emplace_back();
+    for (const std::string_view view : views) copy += view;
+    const char* next = copy.data();
+    for (std::string_view& view : views)
+      view = {std::exchange(next, next + view.size()), view.size()};
+  }
+}
+
 std::optional<int64_t> AsInteger(JsonElement value) {
   if (const std::optional<int64_t> integer = As<int64_t>(value)) return integer;
   const std::optional<double> number = As<double>(value);

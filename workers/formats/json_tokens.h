@@ -1,6 +1,8 @@
 // The tokens that a JSON record gives, with what it says of each.
 #pragma once
 
+#include <deque>
+#include <string>
 #include <vector>
 
 #include "formats/json_records.h"
@@ -19,6 +21,12 @@ struct GivenTokens {
   std::vector<std::string_view> morphs;
   std::vector<std::string_view> entity_tags;
   std::vector<int32_t> sentence_starts;
+
+  // Copies the strings of the tokens from `first` on, so that they outlast their parser.
+  void Keep(size_t first);
+
+ private:
+  std::deque<std::string> kept_;
 };
 
 // Adds a string, or an object as Prodigy, Doc.to_json and spaCy 2 write them. One with only

@@ -47,6 +47,21 @@ TEST_CASE_METHOD(DataFixture, "Given tokens are kept, with the whitespace betwee
   CHECK(Shows(R"({"text": "\ud83d b", "spans": [[2, 3, "X"]]})") == Strings{"\uFFFD [b]X"});
 }
 
+TEST_CASE_METHOD(DataFixture, "A long record reads the same in parts as whole") {
+  Strings words, tokens;
+  for (int i = 0; i < 20'000; ++i) {
+    words.push_back(absl::StrCat("w,", i));
+    tokens.push_back(absl::StrCat(R"({"text": ")", words.back(), R"(", "x": [1, 2])",
+                                  i % 3 == 0 ? absl::StrCat(R"(, "tag": "t)", i, "\"}") : "}"));
+  }
+  const std::string record =
+      absl::StrCat(R"({"tokens": [)", absl::StrJoin(tokens, ","), R"(], "text": ")",
+                   absl::StrJoin(words, " "), R"(", "spans": [[0, 3, "X"]]})");
+  const Strings whole = Shows(record + "\n");
+  CHECK(whole.at(0).ends_with("w,19998/t19998 w,19999/"));
+  CHECK(Shows("[" + record + "," + record + "]") == Strings(2, whole[0]));
+}
+
 TEST_CASE_METHOD(DataFixture, "Prodigy's answers decide what a record says") {
   CHECK(Shows(R"({"text": "a", "label": "X", "answer": "accept"}
                  {"text": "b", "label": "X", "answer": "reject"}
