@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from beside_spacy import measure_quality, measure_speed
+from components import measure_components
 from exchange import measure_exchange, measure_large_tensor
 from long_documents import measure_growth, measure_start
 from modes import measure_memory, measure_mode_scores, measure_slow_link, measure_stragglers
@@ -26,6 +27,7 @@ REFERENCE_JOB = {"training.max_epochs": 10, "training.patience": 0, "training.ev
 ON_CORPORA = {
     "speed",
     "quality",
+    "components",
     "mode-scores",
     "kills",
     "protection",
@@ -40,6 +42,7 @@ def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "speed": lambda: measure_speed(reference, cores, arguments.repeats),
         "quality": lambda: measure_quality(reference, cores),
+        "components": lambda: measure_components(arguments.shared, cores),
         "mode-scores": lambda: measure_mode_scores(reference, cores),
         "reading": lambda: measure_reading(arguments.shared),
         "vectors": measure_vectors,

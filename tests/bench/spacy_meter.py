@@ -42,7 +42,9 @@ def evaluate(nlp: Language, *args: Any, **options: Any) -> Any:
     open_step.clear()
     scores = plain_evaluate(nlp, *args, **options)
     totals["evaluations"] += 1
-    totals["best_score"] = max(totals["best_score"], scores["ents_f"] or 0)
+    weights = nlp.config["training"]["score_weights"].items()
+    score = sum(weight * (scores.get(name) or 0) for name, weight in weights if weight)
+    totals["best_score"] = max(totals["best_score"], score)
     return scores
 
 

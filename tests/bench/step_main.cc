@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
-#include "components/ner_model.h"
+#include "components/pipeline_model.h"
 #include "nn/buffer.h"
 #include "nn/cpu/cpu_device.h"
 #include "support/synthetic_docs.h"
@@ -58,8 +58,8 @@ void Run(int threads) {
   const WordTable words = synthetic::Words();
   Model model;
   CpuDevice device(TunedKernels(), threads);
-  NerModel ner(device, synthetic::ReferenceSpec(), synthetic::Classes(), words, model,
-               {.slice_rows = NerOptions::kCachedSliceRows * threads});
+  PipelineModel ner(device, synthetic::ReferenceSpec().With(synthetic::Classes()), words, model,
+                    {.slice_rows = ModelOptions::kCachedSliceRows * threads});
   Tensors tensors(model);
   BatchLayout layout;
 

@@ -55,6 +55,18 @@ def sample() -> Path:
     return ROOT / "examples" / "sample"
 
 
+@pytest.fixture(scope="session")
+def annotated(sample: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A folder like the sample's with every kind of annotation, and with a pipeline `vectors`."""
+    from component_support import annotate, write_vectors  # spaCy takes a second to import.
+
+    folder = tmp_path_factory.mktemp("annotated")
+    annotate(sample / "dev.spacy", folder / "dev.spacy", limit=80)
+    train = annotate(sample / "train.spacy", folder / "train.spacy", limit=300)
+    write_vectors(train, folder / "vectors")
+    return folder
+
+
 @pytest.fixture
 def launcher(bin_dir: Path) -> Iterator[Launcher]:
     """Runs peertrain-launch, and checks that each finished run has left no process behind."""

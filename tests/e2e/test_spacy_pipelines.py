@@ -185,18 +185,18 @@ def test_scores_on_misaligned_gold(peertrain, extended, dev, tmp_path):
     }
 
 
-def test_what_we_cannot_run_is_refused(peertrain, sample, tmp_path):
-    def refusal(nlp):
+def test_what_we_cannot_run_is_named(peertrain, sample, tmp_path):
+    def evaluate(nlp, status):
         nlp.initialize()
         nlp.to_disk(tmp_path / "model")
-        return peertrain("evaluate", tmp_path / "model", sample / "dev.spacy", status=2)
+        return peertrain("evaluate", tmp_path / "model", sample / "dev.spacy", status=status)
 
     nlp = new_pipeline(sample, {})
     nlp.add_pipe("sentencizer")
-    assert "sentencizer" in refusal(nlp)
-    nlp = new_pipeline(sample, {f"{EMBED}.include_static_vectors": True})
-    nlp.vocab.set_vector("the", numpy.ones(4, dtype="float32"))
-    assert "vectors" in refusal(nlp)
+    assert 'does not run "sentencizer"' in evaluate(nlp, status=0)
+    assert "state features" in evaluate(
+        new_pipeline(sample, {f"{NER}.extra_state_tokens": True}), 2
+    )
 
 
 def test_a_pipeline_of_format_1_still_opens(peertrain, dev, tmp_path):

@@ -44,7 +44,7 @@ def test_a_truncated_docbin(job, sample, tmp_path, workers):
     ("right", "wrong", "mend"),
     [
         ("dropout", "dropuot", "did you mean dropout?"),
-        ("spacy.MaxoutWindowEncoder.v2", "spacy.TorchBiLSTMEncoder.v1", "use spacy.Maxout"),
+        ("spacy.MaxoutWindowEncoder.v2", "spacy.TorchBiLSTMEncoder.v1", "use one of spacy.Maxout"),
     ],
 )
 def test_an_unknown_key_or_architecture(job, sample, tmp_path, workers, right, wrong, mend):

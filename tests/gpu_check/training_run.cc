@@ -19,7 +19,7 @@ TrainingRun::TrainingRun(const FirstGpu& gpu, const Workload& workload,
                          trainer::Precision precision, bool graphs)
     : workload_(workload),
       device_(gpu.MakeLayersDevice(precision, graphs)),
-      ner_(*device_, workload.spec, trainer::synthetic::Classes(), words_, model_),
+      ner_(*device_, workload.spec.With(trainer::synthetic::Classes()), words_, model_),
       worker_(gpu.MakeLibraryDevice(), model_, workload.learn_rate) {
   for (int i = 0; i < workload.docs; ++i) {
     const auto extra = static_cast<int>(Random(0).Below(i, workload.doc_words + 1));

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "components/ner_model.h"
+#include "components/pipeline_model.h"
 #include "gpu_check/first_gpu.h"
 #include "gpu_check/lone_worker.h"
 #include "gpu_check/workload.h"
@@ -45,7 +45,7 @@ class TrainingRun {
   std::vector<trainer::Doc> docs_;
   std::unique_ptr<trainer::GpuDevice> device_;
   Model model_;
-  trainer::NerModel ner_;
+  trainer::PipelineModel ner_;
   LoneWorker worker_;
   std::string failure_;
 

@@ -8,7 +8,7 @@ namespace peertrain::gpu_check {
 
 struct Workload {
   const char* description;
-  trainer::ModelSpec spec;
+  trainer::NerSizes spec;
   double learn_rate;
   // Docs have from half to one and a half times as many.
   int doc_words;

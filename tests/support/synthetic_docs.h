@@ -8,7 +8,7 @@
 #include "checks/classes.h"
 #include "peertrain/random.h"
 #include "schema/doc.h"
-#include "schema/model_spec.h"
+#include "support/ner_sizes.h"
 
 namespace peertrain::trainer::synthetic {
 
@@ -16,14 +16,15 @@ inline constexpr int kVocabulary = 20000;
 inline constexpr int kLabels = 2;
 
 // The sizes in spaCy's quickstart config.
-inline ModelSpec ReferenceSpec() { return {.attrs = {"ORTH", "SHAPE"}, .rows = {5000, 2500}}; }
+inline NerSizes ReferenceSpec() { return {.attrs = {"ORTH", "SHAPE"}, .rows = {5000, 2500}}; }
 
 inline std::vector<Tag> Classes() { return ClassesOf(kLabels); }
 
-inline WordTable Words() {
-  WordTable words{.attrs = 2, .is_space = std::vector<uint8_t>(kVocabulary)};
+inline WordTable Words(int attrs = 2) {
+  WordTable words{.attrs = attrs, .is_space = std::vector<uint8_t>(kVocabulary)};
   for (uint64_t word = 0; word < kVocabulary; ++word) {
     words.features.insert(words.features.end(), {word, word % 40});
+    words.features.resize((word + 1) * attrs, Random(0).Bits(word));
   }
   return words;
 }

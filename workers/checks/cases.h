@@ -26,6 +26,7 @@ inline constexpr int kVeryManyRows = 70001;
 void AddMatrixCases(bool large, std::vector<Case>& cases);
 void AddBlockCases(bool large, std::vector<Case>& cases);
 void AddStateCases(bool large, std::vector<Case>& cases);
+void AddOutputCases(bool large, std::vector<Case>& cases);
 
 template <typename... Parts>
 std::string Join(const Parts&... parts) {

@@ -43,6 +43,7 @@ std::vector<KernelResult> CheckKernels(Device& device, const KernelCheckOptions&
   AddMatrixCases(options.large, cases);
   AddBlockCases(options.large, cases);
   AddStateCases(options.large, cases);
+  AddOutputCases(options.large, cases);
 
   CpuDevice reference(ReferenceKernels(), 1);
   std::vector<KernelResult> results;

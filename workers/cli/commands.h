@@ -25,6 +25,7 @@ CommandAction DeclareInit(CLI::App& command);
 CommandAction DeclareCheck(CLI::App& command);
 CommandAction DeclareConvert(CLI::App& command);
 CommandAction DeclareTrain(CLI::App& command);
+CommandAction DeclarePretrain(CLI::App& command);
 CommandAction DeclareEvaluate(CLI::App& command);
 CommandAction DeclarePredict(CLI::App& command);
 CommandAction DeclareDoctor(CLI::App& command);
@@ -43,6 +44,7 @@ inline constexpr Command kCommands[] = {
     {"convert", DeclareConvert},
     {"check", DeclareCheck, /*takes_overrides=*/true},
     {"train", DeclareTrain, /*takes_overrides=*/true},
+    {"pretrain", DeclarePretrain, /*takes_overrides=*/true},
     {"evaluate", DeclareEvaluate},
     {"predict", DeclarePredict},
     {"doctor", DeclareDoctor},

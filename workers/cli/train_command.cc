@@ -24,6 +24,13 @@ Example:
   peertrain train config.cfg --workers 2 --output out \
       --paths.train train.spacy --paths.dev dev.spacy)";
 
+constexpr char kPretrainFooter[] = R"(Any config value can be changed with --section.key VALUE.
+A config without [pretraining] gets spaCy's defaults.
+
+Example:
+  peertrain pretrain config.cfg --workers 2 --output pretrained --paths.raw_text text.jsonl
+  peertrain train config.cfg --paths.init_tok2vec pretrained/model-last.bin ...)";
+
 struct TrainFlags {
   TrainOptions options;
   LaunchRequest launch;
@@ -109,8 +116,10 @@ void AddTrainFlags(CLI::App& train, TrainFlags& flags) {
   TrainOptions& options = flags.options;
   AddPath(train, "config", "FILE", options.config_file, "A spaCy config, filled or not")
       ->required();
-  AddPath(train, "-o,--output,--output-path", "DIR", options.output,
-          "The folder for the models, metrics, summary and checkpoints");
+  // spaCy's pretrain takes the folder as its second argument.
+  AddPath(train,
+          options.pretrain ? "output_dir,-o,--output,--output-path" : "-o,--output,--output-path",
+          "DIR", options.output, "The folder for the models, metrics, summary and checkpoints");
   train
       .add_option("-w,--workers,--n-workers", flags.launch.workers, "Worker processes (default: 1)")
       ->type_name("N")
@@ -180,16 +189,27 @@ absl::Status RunTrain(const CLI::App& train, TrainFlags& flags, const Invocation
   return Train(options);
 }
 
+CommandAction DeclareJob(CLI::App& command, bool pretrain) {
+  const auto flags = std::make_shared<TrainFlags>();
+  flags->options.pretrain = pretrain;
+  AddTrainFlags(command, *flags);
+  return [&command, flags](const Invocation& invocation) {
+    return RunTrain(command, *flags, invocation);
+  };
+}
+
 }  // namespace
 
 CommandAction DeclareTrain(CLI::App& command) {
   command.description("Train a pipeline from a spaCy config");
   command.footer(kTrainFooter);
-  const auto flags = std::make_shared<TrainFlags>();
-  AddTrainFlags(command, *flags);
-  return [&command, flags](const Invocation& invocation) {
-    return RunTrain(command, *flags, invocation);
-  };
+  return DeclareJob(command, /*pretrain=*/false);
+}
+
+CommandAction DeclarePretrain(CLI::App& command) {
+  command.description("Pretrain a config's tok2vec on raw text");
+  command.footer(kPretrainFooter);
+  return DeclareJob(command, /*pretrain=*/true);
 }
 
 }  // namespace peertrain::trainer

@@ -25,4 +25,8 @@ constexpr int64_t PaddedWords(int64_t words, int64_t padded_rows) {
   return padded;
 }
 
+constexpr int64_t PaddedDocs(int64_t docs) {
+  return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(docs, 32)));
+}
+
 }  // namespace peertrain::trainer

@@ -1,6 +1,7 @@
 // Converts between the shapes in which layers keep their parameters and those of spaCy.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -20,9 +21,17 @@ class LoadedWeights : public ParamValues {
 };
 
 // `values` must be on the host, with all rows of the tables.
-SpacyTensors ToSpacy(const Model& model, ParamValues& values);
+SpacyTensors ToSpacy(const ModelSpec& spec, const Model& model, ParamValues& values);
 
 // InvalidArgument names a tensor that is missing or has the wrong shape.
-absl::StatusOr<LoadedWeights> FromSpacy(const Model& model, const SpacyTensors& tensors);
+absl::StatusOr<LoadedWeights> FromSpacy(const ModelSpec& spec, const Model& model,
+                                        const SpacyTensors& tensors);
+
+// `model`, in which the parameters that `tensors` has start from those values.
+absl::StatusOr<Model> StartingFrom(const ModelSpec& spec, const Model& model,
+                                   const SpacyTensors& tensors);
+
+// Sets the head's BowSpec::slots to those that are `used` or that have a weight in `tensors`.
+void KeepSlots(std::vector<bool> used, const SpacyTensors& tensors, HeadSpec& head);
 
 }  // namespace peertrain::trainer

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
-#include "nn/transitions.h"
 #include "schema/doc.h"
 
 namespace peertrain::trainer {
@@ -17,25 +18,24 @@ class TokenRows {
   TokenRows(const WordTable& words, int margin) : words_(words), margin_(margin) {}
 
   void Clear();
-  // Adds tokens [begin, end) of the doc, and returns the place of the first in tokens(). Only the
-  // first doc may lack its beginning, and only the last its end. Requires begin < end.
-  int32_t Add(const Doc& doc, int64_t begin, int64_t end);
+  // Adds tokens [begin, end) of the doc, and returns the first's output row. Only the first doc may
+  // lack its beginning, and only the last its end. Requires begin < end.
+  int32_t Add(std::span<const WordId> doc, int64_t begin, int64_t end);
 
   // The words that occur, each once.
   const std::vector<WordId>& distinct() const { return distinct_; }
   // For each row, its word's place in distinct(), or kPadding.
   const std::vector<int32_t>& slots() const { return slots_; }
-  // For each row but the two outer margins.
-  const std::vector<Token>& tokens() const { return tokens_; }
+  // An encoder has an output for each row but the two outer margins.
+  int64_t output_rows() const { return std::max<int64_t>(0, std::ssize(slots_) - 2 * margin_); }
 
  private:
-  void AddSlots(const Doc& doc, int64_t begin, int64_t end);
+  void AddSlots(std::span<const WordId> doc, int64_t begin, int64_t end);
 
   const WordTable& words_;
-  int margin_;
+  int64_t margin_;
   std::vector<WordId> distinct_;
   std::vector<int32_t> slots_;
-  std::vector<Token> tokens_;
   // By word: its place in distinct_, or kPadding.
   std::vector<int32_t> slot_of_;
 };

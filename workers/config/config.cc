@@ -7,7 +7,10 @@
 
 #include "base/status.h"
 #include "config/config_tree.h"
+#include "config/defaults.h"
+#include "config/initialize_section.h"
 #include "config/model_sections.h"
+#include "config/pretraining_section.h"
 #include "config/section.h"
 #include "config/training_sections.h"
 #include "config/wording.h"
@@ -51,12 +54,14 @@ void CheckOwnNames(const ConfigReader& reader, Section section,
 
 absl::Status CheckOverrides(const ConfigTree& tree, const ConfigReader& reader,
                             const std::vector<Override>& overrides,
+                            const std::vector<std::string>& read_sections,
                             std::vector<std::string>& warnings) {
   for (const Override& setting : overrides) {
     const std::string& path = setting.path;
-    if (IsOneOf(path.substr(0, path.find('.')), SettingSections()) || reader.IsUsed(path)) continue;
+    if (IsOneOf(path.substr(0, path.find('.')), read_sections) || reader.IsUsed(path)) continue;
     if (!IsOneOf(path, tree.added_paths())) {
-      warnings.push_back(absl::StrCat(tree.Locate(path), " has no effect: nothing refers to it"));
+      warnings.push_back(
+          absl::StrCat(tree.Locate(path), " has no effect: nothing that is used refers to it"));
       continue;
     }
     const size_t dot = path.rfind('.');
@@ -89,6 +94,27 @@ absl::StatusOr<std::string> ReadConfigFile(const std::string& file) {
   return text;
 }
 
+// After all of `read_sections` have been read.
+absl::Status FinishConfig(const ConfigTree& tree, ConfigReader& reader,
+                          const std::vector<Override>& overrides,
+                          const std::vector<std::string>& read_sections,
+                          const std::vector<std::string>& vector_switches, Config& config) {
+  std::vector<std::string> sections = SettingSections();
+  sections.insert(sections.end(), {"paths", "system", "pretraining", "vars", "variables"});
+  CheckOwnNames(reader, reader.Open(""), sections);
+  CheckOwnNames(reader, reader.Open("system"), {"seed", "gpu_allocator"});
+  config.warnings.insert(config.warnings.end(), reader.warnings().begin(), reader.warnings().end());
+  RETURN_IF_ERROR(reader.Finish());
+  RETURN_IF_ERROR(CheckOverrides(tree, reader, overrides, read_sections, config.warnings));
+
+  config.values = reader.values();
+  config.filled_text = tree.ToString();
+  ConfigTree without_vectors = tree;
+  for (const std::string& path : vector_switches) without_vectors.Replace(path, "false", "");
+  config.filled_text_without_vectors = without_vectors.ToString();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Config> LoadConfig(const std::string& file, const std::vector<Override>& overrides) {
@@ -98,22 +124,30 @@ absl::StatusOr<Config> LoadConfig(const std::string& file, const std::vector<Ove
 
 absl::StatusOr<Config> ParseConfig(const std::string& file, const std::string& text,
                                    const std::vector<Override>& overrides) {
-  ASSIGN_OR_RETURN(const ConfigTree tree, ConfigTree::Parse(file, text, overrides));
-  ConfigReader reader(tree, ChildNames(tree.root()));
+  ASSIGN_OR_RETURN(ConfigTree tree, ConfigTree::Parse(file, text, overrides));
   Config config;
-  config.layout = ReadModelSections(reader, Purpose::kTrain);
+  ASSIGN_OR_RETURN(const Origins origins, TakeSourcedSections(tree, config.warnings));
+  ConfigReader reader(tree, ChildNames(tree.root()));
+  std::vector<std::string> vector_switches;
+  config.layout = ReadTrainedLayout(reader, origins, vector_switches);
   config.training = ReadTrainingSections(reader, config.layout);
+  config.initialize = ReadInitializeSection(reader, config.layout);
+  RETURN_IF_ERROR(
+      FinishConfig(tree, reader, overrides, SettingSections(), vector_switches, config));
+  return config;
+}
 
-  std::vector<std::string> sections = SettingSections();
-  sections.insert(sections.end(), {"paths", "system", "pretraining", "vars", "variables"});
-  CheckOwnNames(reader, reader.Open(""), sections);
-  CheckOwnNames(reader, reader.Open("system"), {"seed", "gpu_allocator"});
-  config.warnings = reader.warnings();
-  RETURN_IF_ERROR(reader.Finish());
-  RETURN_IF_ERROR(CheckOverrides(tree, reader, overrides, config.warnings));
-
-  config.filled_text = tree.ToString();
-  config.values = reader.values();
+absl::StatusOr<Config> LoadPretrainingConfig(const std::string& file,
+                                             const std::vector<Override>& overrides) {
+  ASSIGN_OR_RETURN(const std::string text, ReadConfigFile(file));
+  ASSIGN_OR_RETURN(ConfigTree tree, ConfigTree::Parse(file, text, overrides));
+  tree.FillDefaults(kPretrainingDefaults);
+  Config config;
+  ASSIGN_OR_RETURN(const Origins origins, TakeSourcedSections(tree, config.warnings));
+  ConfigReader reader(tree, ChildNames(tree.root()));
+  std::vector<std::string> vector_switches;
+  ReadPretrainingSections(reader, origins, vector_switches, config);
+  RETURN_IF_ERROR(FinishConfig(tree, reader, overrides, {"pretraining"}, vector_switches, config));
   return config;
 }
 
@@ -121,7 +155,7 @@ absl::StatusOr<PipelineLayout> ParsePipelineLayout(const std::string& file,
                                                    const std::string& text) {
   ASSIGN_OR_RETURN(const ConfigTree tree, ConfigTree::Parse(file, text, {}));
   ConfigReader reader(tree, {"nlp", "components"});
-  PipelineLayout layout = ReadModelSections(reader, Purpose::kPredict);
+  PipelineLayout layout = ReadPredictingLayout(reader);
   RETURN_IF_ERROR(reader.Finish());
   return layout;
 }

@@ -73,8 +73,8 @@ void Insert(ConfigNode& root, const IniEntry& entry) {
   }
 }
 
-ConfigNode Defaults() {
-  const absl::StatusOr<std::vector<IniEntry>> entries = ParseIni("defaults", kDefaultConfig);
+ConfigNode Defaults(const char* text) {
+  const absl::StatusOr<std::vector<IniEntry>> entries = ParseIni("defaults", text);
   PEERTRAIN_CHECK(entries.ok());
   ConfigNode root;
   for (const IniEntry& entry : *entries) Insert(root, entry);
@@ -96,6 +96,16 @@ void FillFrom(const ConfigNode& defaults, ConfigNode& section) {
     } else if (child->is_section && fallback.is_section) {
       FillFrom(fallback, *child);
     }
+  }
+}
+
+void FillFactoryDefaults(ConfigNode& components) {
+  const ConfigNode defaults = Defaults(kFactoryDefaults);
+  for (ConfigNode& component : components.children) {
+    const ConfigNode* factory = FindChild(component, "factory");
+    if (factory == nullptr) continue;
+    const std::string name = absl::StrReplaceAll(factory->text, {{"\"", ""}});
+    if (const ConfigNode* found = FindChild(defaults, name)) FillFrom(*found, component);
   }
 }
 
@@ -149,7 +159,7 @@ absl::StatusOr<ConfigTree> ConfigTree::Parse(const std::string& file, const std:
     Insert(tree.root_, entry);
   }
 
-  const ConfigNode defaults = Defaults();
+  const ConfigNode defaults = Defaults(kDefaultConfig);
   for (const Override& setting : overrides) {
     tree.origins_[setting.path] = " (as changed on the command line)";
     RETURN_IF_ERROR(check_depth(setting.path));
@@ -166,10 +176,27 @@ absl::StatusOr<ConfigTree> ConfigTree::Parse(const std::string& file, const std:
     AssignText(Place(tree.root_, setting.path), EscapeLoneDollars(setting.value));
   }
   FillFrom(defaults, tree.root_);
+  FillFactoryDefaults(*FindChild(tree.root_, "components"));
   return tree;
 }
 
+void ConfigTree::Replace(const std::string& path, const std::string& json,
+                         const std::string& origin) {
+  std::erase_if(origins_, [&](const auto& entry) { return entry.first.starts_with(path + "."); });
+  AssignText(Place(root_, path), absl::StrReplaceAll(json, {{"$", "$$"}}));
+  replaced_[path] = origins_[path] = origin;
+}
+
+void ConfigTree::FillDefaults(const char* defaults) {
+  const ConfigNode filler = Defaults(defaults);
+  std::erase_if(added_paths_, [&](const std::string& path) { return filler.Find(path); });
+  FillFrom(filler, root_);
+}
+
 std::string ConfigTree::Locate(const std::string& path) const {
+  for (const auto& [section, words] : replaced_) {
+    if (path.starts_with(section + ".")) return absl::StrCat(file_, words, ": ", path);
+  }
   auto origin = origins_.find(path);
   // A section that only an override made has no line of its own, and nor has a default.
   if (origin == origins_.end()) {

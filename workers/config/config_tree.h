@@ -33,6 +33,11 @@ class ConfigTree {
   // The paths of the overrides that added a key, as opposed to changing one.
   const std::vector<std::string>& added_paths() const { return added_paths_; }
 
+  // Puts a JSON value, in which $ means nothing, at `path`. `origin` is for Locate.
+  void Replace(const std::string& path, const std::string& json, const std::string& origin);
+  // Adds what the tree lacks of a config's text.
+  void FillDefaults(const char* defaults);
+
   // How a message about `path` starts: "config.cfg:12: training.dropout".
   std::string Locate(const std::string& path) const;
 
@@ -46,6 +51,7 @@ class ConfigTree {
   ConfigNode root_{.is_section = true};
   // By path: ":12", or words that point to the command line.
   std::map<std::string, std::string> origins_;
+  std::map<std::string, std::string> replaced_;
   std::vector<std::string> added_paths_;
 };
 

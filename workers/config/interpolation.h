@@ -15,7 +15,7 @@ class Interpolator {
   // `tree` must outlive it.
   explicit Interpolator(const ConfigTree& tree) : tree_(tree) {}
 
-  // The finished value of the tree's top-level section `name`, which must exist.
+  // The finished value at a dotted path, which must exist.
   absl::StatusOr<nlohmann::json> Resolve(const std::string& name);
 
   // Whether a value resolved so far named `path`, something in it, or a section around it.

@@ -2,170 +2,287 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "config/wording.h"
-#include "text/lexicon.h"
+#include "spacy_io/pipeline.h"
 #include "text/rule_source.h"
 
 namespace peertrain::trainer {
 namespace {
 
-// Far above real use, and low enough that no product of sizes overflows.
-constexpr int kMaxWidth = 16'384;
-constexpr int kMaxRows = 100'000'000;
-constexpr int kMaxDepth = 256;
-constexpr int kMaxWindow = 64;
-constexpr int kMaxPieces = 64;
-
-constexpr char kArchitectures[] = "@architectures";
-
-void RequireFlag(Section& section, const std::string& key, bool value, const std::string& feature,
-                 std::optional<bool> fallback) {
-  if (section.Bool(key, fallback) == value) return;
-  section.Fail(key, absl::StrCat("asks for ", feature, ", which this version lacks: set it to ",
-                                 value ? "true" : "false"));
+bool Lists(const std::vector<std::string>& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
 }
 
-void RequireWidth(Section& section, int width) {
-  const int64_t own = section.Integer("width", 1, kMaxWidth);
-  if (own == width) return;
-  section.Fail("width", absl::StrCat("is ", own, ", but the encoder's width is ", width,
-                                     ": make them equal"));
+// They have no files, or one that follows from the config.
+bool NeedsNoData(const std::string& factory) {
+  return Lists({"sentencizer", "merge_entities", "merge_noun_chunks", "merge_subtokens"}, factory);
 }
 
-void ReadEmbed(Section embed, ModelSpec& spec) {
-  embed.Choice(kArchitectures, {"spacy.MultiHashEmbed.v2"});
-  RequireWidth(embed, spec.width);
-  for (const std::string& attr : embed.Strings("attrs")) {
-    spec.attrs.push_back(absl::AsciiStrToUpper(attr));
-    const absl::Status known = CheckAttr(spec.attrs.back());
-    if (!known.ok()) embed.Fail("attrs", absl::StrCat("cannot be used: ", known.message()));
+// Decides what becomes of each component: it is run, carried from its source, or left to spaCy.
+class ComponentsReader {
+ public:
+  ComponentsReader(ConfigReader& reader, Purpose purpose, const Origins& origins,
+                   std::vector<std::string>& vector_switches)
+      : reader_(reader),
+        nlp_(reader.Open("nlp")),
+        components_(reader.Open("components")),
+        purpose_(purpose),
+        origins_(origins),
+        vector_switches_(vector_switches) {}
+
+  PipelineLayout Read() {
+    layout_.lang = ReadNlpSection(nlp_);
+    const std::vector<std::string> names = nlp_.Strings("pipeline");
+    disabled_ = NamesAmong(nlp_, "disabled", names);
+    if (trains()) frozen_ = NamesAmong(reader_.Open("training"), "frozen_components", names);
+    for (const std::string& name : names) {
+      if (!CheckName(name, names)) return layout_;
+      ReadComponent(name);
+    }
+    for (Component& component : layout_.components) {
+      if (component.factory == "tok2vec") FinishTok2Vec(component);
+    }
+    for (const auto& [listener, upstream] : listeners_) WarnOfChangedInput(listener, upstream);
+    if (layout_.spec.heads.empty()) {
+      nlp_.Fail("pipeline",
+                absl::StrCat("has nothing that peertrain can ", trains() ? "train" : "run",
+                             ": it needs one of ", absl::StrJoin(HeadFactories(), ", "),
+                             trains() ? " that is not frozen" : ""));
+    }
+    for (const std::string& name : components_.Keys()) {
+      if (Lists(names, name) || !components_.IsSection(name)) continue;
+      components_.Ignore(name);
+      components_.Warn(name, "is not in nlp.pipeline, so it is not trained");
+    }
+    return layout_;
   }
-  for (const int64_t rows : embed.Integers("rows", 1, kMaxRows)) spec.rows.push_back(rows);
-  if (spec.attrs.empty()) embed.Fail("attrs", R"(is empty: name at least one, such as "NORM")");
-  if (spec.rows.size() != spec.attrs.size()) {
-    embed.Fail("rows", absl::StrCat("has ", spec.rows.size(), " numbers for ", spec.attrs.size(),
-                                    " attrs: give one for each"));
+
+ private:
+  bool trains() const { return purpose_ == Purpose::kTrain; }
+  bool IsFrozen(const std::string& name) const {
+    return Lists(frozen_, name) || Lists(disabled_, name);
   }
-  RequireFlag(embed, "include_static_vectors", false, "static vectors", std::nullopt);
-}
 
-void ReadTok2Vec(Section component, ModelSpec& spec) {
-  Section model = component.Open("model");
-  model.Choice(kArchitectures, {"spacy.Tok2Vec.v2"});
-  Section encode = model.Open("encode");
-  encode.Choice(kArchitectures, {"spacy.MaxoutWindowEncoder.v2"});
-  spec.width = encode.Integer("width", 1, kMaxWidth);
-  spec.depth = encode.Integer("depth", 1, kMaxDepth);
-  spec.window_size = encode.Integer("window_size", 0, kMaxWindow);
-  spec.maxout_pieces = encode.Integer("maxout_pieces", 1, kMaxPieces);
-  ReadEmbed(model.Open("embed"), spec);
-}
+  static std::vector<std::string> NamesAmong(Section section, const std::string& key,
+                                             const std::vector<std::string>& all) {
+    std::vector<std::string> names = section.Strings(key);
+    for (const std::string& name : names) {
+      if (Lists(all, name)) continue;
+      section.Fail(key, absl::StrCat("names ", Excerpt(name),
+                                     ", which nlp.pipeline lacks: ", Suggest(name, all)));
+    }
+    return names;
+  }
 
-void ReadListener(Section listener, const PipelineLayout& layout) {
-  listener.Choice(kArchitectures, {"spacy.Tok2VecListener.v1"});
-  RequireWidth(listener, layout.spec.width);
-  const std::string upstream = listener.String("upstream", "*");
-  if (upstream != "*" && upstream != layout.tok2vec_name) {
+  bool CheckName(const std::string& name, const std::vector<std::string>& names) {
+    if (!components_.IsSection(name)) {
+      nlp_.Fail("pipeline", absl::StrCat("names ", Excerpt(name), ", which [components] lacks: ",
+                                         Suggest(name, components_.Keys())));
+    }
+    if (std::count(names.begin(), names.end(), name) > 1) {
+      nlp_.Fail("pipeline", absl::StrCat("names ", Excerpt(name), " twice: remove one"));
+    }
+    const absl::Status savable = CheckComponentName(name);
+    if (!savable.ok()) nlp_.Fail("pipeline", absl::StrCat("cannot be used: ", savable.message()));
+    return !reader_.failed();
+  }
+
+  void ReadComponent(const std::string& name) {
+    Section section = components_.Open(name);
+    Component& component = layout_.components.emplace_back(Component{
+        .name = name, .factory = section.String("factory"), .disabled = Lists(disabled_, name)});
+    if (origins_.contains(name)) component.origin = origins_.at(name);
+    const bool sourced = !component.origin.dir.empty();
+    const std::optional<HeadKind> kind = KindOfFactory(component.factory);
+    if (trains() && IsFrozen(name) && !sourced && !NeedsNoData(component.factory)) {
+      return components_.Fail(name, R"(is frozen or disabled, but has never been trained: give it )"
+                                    R"(source = "PIPELINE" in place of its factory, or train it)");
+    }
+    if (component.factory == "tok2vec") return;  // Its first listener reads it.
+    if (kind && !IsFrozen(name) && (trains() || layout_.spec.Find(*kind) == nullptr)) {
+      return ReadHeadComponent(*kind, section, component);
+    }
+    if (trains()) sourced ? Carry(section, component) : MakeRuleBased(section, component);
+    section.IgnoreAll();
+  }
+
+  void ReadHeadComponent(HeadKind kind, Section& section, Component& component) {
+    if (layout_.spec.Find(kind) != nullptr) {
+      section.Fail("factory",
+                   "makes a second component of its kind, and peertrain trains one at "
+                   "a time: source the other and add it to training.frozen_components");
+    }
+    std::optional<Section> input;
+    HeadSpec head = ReadHead(kind, section, purpose_, input);
+    if (input && input->String(kArchitectures) == kListener) {
+      if (Component* upstream = FindUpstream(*input)) {
+        head.encoder = EncoderOf(*upstream);
+        RequireWidth(*input, layout_.spec.encoders[head.encoder].width);
+      }
+    } else if (input) {
+      head.encoder = AddEncoder(*input, component.name + ".", component);
+    }
+    component.head = static_cast<int>(layout_.spec.heads.size());
+    layout_.spec.heads.push_back(std::move(head));
+  }
+
+  // For the component that is being read. Null after an error.
+  Component* FindUpstream(Section& listener) {
+    const std::string wanted = listener.String("upstream", "*");
+    for (size_t i = layout_.components.size(); i-- > 0;) {
+      Component& earlier = layout_.components[i];
+      if (earlier.factory != "tok2vec" || (wanted != "*" && wanted != earlier.name)) continue;
+      listeners_.emplace_back(layout_.components.size() - 1, i);
+      return &earlier;
+    }
+    const bool sourced = !layout_.components.back().origin.dir.empty();
     listener.Fail("upstream",
-                  absl::StrCat("is ", Excerpt(upstream), ", which is no tok2vec: use \"",
-                               layout.tok2vec_name, R"(" or "*")"));
+                  absl::StrCat("is ", Excerpt(wanted),
+                               ", but no tok2vec of that name comes earlier ", "in nlp.pipeline: ",
+                               sourced ? R"(source it too, or add replace_listeners = )"
+                                         R"(["model.tok2vec"])"
+                                       : "add one, or correct the name"));
+    return nullptr;
   }
-}
 
-void ReadNer(Section component, Purpose purpose, PipelineLayout& layout) {
-  ModelSpec& spec = layout.spec;
-  spec.oracle_cut_size =
-      component.Integer("update_with_oracle_cut_size", 0, 1'000'000'000, spec.oracle_cut_size);
-  component.RefuseIfSet("moves", "custom transition systems");
-  if (purpose == Purpose::kTrain) {
-    component.RefuseIfSet("incorrect_spans_key", "learning from incorrect spans");
-    if (component.IsSet("scorer")) {
-      component.Open("scorer").Choice("@scorers", {"spacy.ner_scorer.v1"});
-    }
+  int AddEncoder(Section model, const std::string& prefix, Component& component) {
+    std::vector<std::string> of_trained;
+    EncoderSpec encoder =
+        ReadEncoder(std::move(model), component.origin.dir.empty() ? vector_switches_ : of_trained);
+    encoder.prefix = prefix;
+    encoder.frozen = IsFrozen(component.name);
+    layout_.spec.encoders.push_back(std::move(encoder));
+    return component.encoder = static_cast<int>(layout_.spec.encoders.size()) - 1;
   }
-  component.Ignore("incorrect_spans_key");
-  component.Ignore("scorer");
 
-  Section model = component.Open("model");
-  if (model.IsSet(kArchitectures)) model.Choice(kArchitectures, {"spacy.TransitionBasedParser.v2"});
-  if (model.IsSet("state_type")) model.Choice("state_type", {"ner"});
-  model.Ignore(kArchitectures);
-  model.Ignore("state_type");
-  RequireFlag(model, "extra_state_tokens", false, "more state features", false);
-  RequireFlag(model, "use_upper", true, "a model without its upper layer", true);
-  spec.hidden_width = model.Integer("hidden_width", 1, kMaxWidth, spec.hidden_width);
-  spec.hidden_pieces = model.Integer("maxout_pieces", 1, kMaxPieces, spec.hidden_pieces);
-  model.RefuseIfSet("nO", "a preset number of classes");
-  ReadListener(model.Open("tok2vec"), layout);
-}
-
-// The names of the tok2vec and the ner, or nothing after an error.
-std::vector<std::string> ReadPipelineNames(Section& nlp, Section& components) {
-  std::vector<std::string> names = nlp.Strings("pipeline");
-  std::vector<std::string> factories;
-  for (const std::string& name : names) {
-    if (!components.IsSection(name)) {
-      nlp.Fail("pipeline", absl::StrCat("names ", Excerpt(name), ", which [components] lacks: ",
-                                        Suggest(name, components.Keys())));
-      return {};
-    }
-    Section component = components.Open(name);
-    if (component.IsSet("source")) {
-      component.Fail("source",
-                     "takes a trained component, which this version cannot do: give the component "
-                     "a factory and a model");
-    }
-    factories.push_back(component.Choice("factory", {"tok2vec", "ner"}));
+  int EncoderOf(Component& tok2vec) {
+    if (tok2vec.encoder >= 0) return tok2vec.encoder;
+    const bool first =
+        &tok2vec == &*std::find_if(layout_.components.begin(), layout_.components.end(),
+                                   [](const Component& c) { return c.factory == "tok2vec"; });
+    return AddEncoder(components_.Open(tok2vec.name).Open("model"), first ? "" : tok2vec.name + ".",
+                      tok2vec);
   }
-  if (factories == std::vector<std::string>{"tok2vec", "ner"}) return names;
-  nlp.Fail("pipeline",
-           R"(must be a tok2vec followed by a ner that listens to it, as in ["tok2vec", "ner"])");
-  return {};
-}
 
-std::string ReadLanguage(Section& nlp) {
-  if (!nlp.IsSet("lang"))
-    nlp.Fail("lang", R"(is not set: add a line such as lang = "en" to [nlp])");
-  std::string lang = nlp.String("lang");
-  const absl::Status known = CheckLanguage(lang);
-  if (!known.ok()) nlp.Fail("lang", absl::StrCat("cannot be used: ", known.message()));
-  return lang;
-}
+  // One that nothing trained listens to gets no gradient, in spaCy too.
+  void FinishTok2Vec(Component& tok2vec) {
+    const bool idle = tok2vec.encoder < 0;
+    const bool sourced = !tok2vec.origin.dir.empty();
+    tok2vec.carried = sourced && (idle || IsFrozen(tok2vec.name));
+    if (!idle) return;
+    if (sourced || !trains()) return components_.Open(tok2vec.name).IgnoreAll();
+    const int encoder = EncoderOf(tok2vec);
+    layout_.spec.encoders[encoder].frozen = true;
+    components_.Warn(tok2vec.name, "is not trained: no component that is trained listens to it");
+  }
+
+  void Carry(Section& section, Component& component) {
+    component.carried = true;
+    if (!section.IsSet("model") || !section.IsSection("model")) return;
+    if (!IsFrozen(component.name)) {
+      return section.Fail("factory",
+                          absl::StrCat("is ", Excerpt(component.factory),
+                                       ", which peertrain cannot train: add \"", component.name,
+                                       "\" to training.frozen_components "
+                                       "to keep it as it is"));
+    }
+    Section model = section.Open("model");
+    model.IgnoreAll();
+    if (!model.IsSection("tok2vec")) return;
+    Section input = model.Open("tok2vec");
+    if (!component.origin.listened.empty()) return ReadGraft(model, input, component);
+    input.IgnoreAll();
+    if (input.String(kArchitectures, "") == kListener) FindUpstream(input);
+  }
+
+  static void ReadGraft(Section& model, Section& input, Component& component) {
+    const std::string name = model.String(kArchitectures);
+    const bool transitions =
+        name.starts_with("spacy.TransitionBasedParser") && model.Bool("use_upper", true);
+    if (!transitions && !name.starts_with("spacy.Tagger")) {
+      model.Fail(kArchitectures, absl::StrCat("is ", Excerpt(name),
+                                              ", in which peertrain cannot "
+                                              "replace the listener of a frozen component: source "
+                                              "and freeze its tok2vec instead"));
+    }
+    std::vector<std::string> of_trained;
+    component.graft = {transitions, ReadEncoder(input, of_trained)};
+  }
+
+  static void MakeRuleBased(Section& section, Component& component) {
+    if (component.factory == "sentencizer") {
+      const bool own = section.IsSet("punct_chars");
+      component.settings_json =
+          own ? absl::StrCat(R"({"punct_chars":)", section.Dumped("punct_chars"), "}\n") : "{}\n";
+    }
+    if (NeedsNoData(component.factory)) return;
+    std::vector<std::string> names = HeadFactories();
+    names.emplace_back("tok2vec");
+    const std::string nearest = NearMiss(component.factory, names);
+    section.Fail(
+        "factory",
+        absl::StrCat("is ", Excerpt(component.factory), ", which peertrain does not have: ",
+                     nearest.empty()
+                         ? R"(make it in spaCy, then take it with source = "PIPELINE" and )"
+                           "add it to training.frozen_components; or remove it"
+                         : absl::StrCat("did you mean ", nearest, "?")));
+  }
+
+  void WarnOfChangedInput(size_t listener_index, size_t upstream_index) {
+    const Component& listener = layout_.components[listener_index];
+    const Component& upstream = layout_.components[upstream_index];
+    if (listener.origin.dir.empty()) return;
+    const bool same = upstream.origin.dir == listener.origin.dir;
+    if (same && (upstream.carried || !listener.carried)) return;
+    components_.Warn(
+        listener.name,
+        absl::StrCat("listens to ", Excerpt(upstream.name),
+                     same ? ", which is trained while it is frozen, so it will get worse"
+                          : ", which is not the tok2vec that it was trained with",
+                     R"(: give it replace_listeners = ["model.tok2vec"])"));
+  }
+
+  ConfigReader& reader_;
+  Section nlp_;
+  Section components_;
+  Purpose purpose_;
+  const Origins& origins_;
+  std::vector<std::string>& vector_switches_;
+  std::vector<std::string> frozen_;
+  std::vector<std::string> disabled_;
+  // Places in the pipeline: of a listening component, and of its tok2vec.
+  std::vector<std::pair<size_t, size_t>> listeners_;
+  PipelineLayout layout_;
+};
 
 }  // namespace
 
-PipelineLayout ReadModelSections(ConfigReader& reader, Purpose purpose) {
-  PipelineLayout layout;
-  Section nlp = reader.Open("nlp");
-  layout.lang = ReadLanguage(nlp);
+std::string ReadNlpSection(Section nlp) {
+  if (!nlp.IsSet("lang")) {
+    nlp.Fail("lang", R"(is not set: add a line such as lang = "en" to [nlp])");
+  }
+  std::string lang = nlp.String("lang");
+  const absl::Status known = CheckLanguage(lang);
+  if (!known.ok()) nlp.Fail("lang", absl::StrCat("cannot be used: ", known.message()));
   nlp.Open("tokenizer").Choice("@tokenizers", {"spacy.Tokenizer.v1"});
   nlp.Open("vectors").Choice("@vectors", {"spacy.Vectors.v1"});
-  nlp.Ignore("batch_size");
-  nlp.RefuseIfSet("disabled", "disabled components");
+  for (const char* key : {"batch_size", "pipeline", "disabled"}) nlp.Ignore(key);
   for (const char* key : {"before_creation", "after_creation", "after_pipeline_creation"}) {
     nlp.RefuseIfSet(key, "Python callbacks");
   }
+  return lang;
+}
 
-  Section components = reader.Open("components");
-  const std::vector<std::string> names = ReadPipelineNames(nlp, components);
-  if (names.empty()) return layout;
-  for (const std::string& name : names) {
-    const absl::Status savable = CheckComponentName(name);
-    if (!savable.ok()) nlp.Fail("pipeline", absl::StrCat("cannot be used: ", savable.message()));
-  }
-  layout.tok2vec_name = names[0];
-  layout.ner_name = names[1];
-  ReadTok2Vec(components.Open(layout.tok2vec_name), layout.spec);
-  ReadNer(components.Open(layout.ner_name), purpose, layout);
-  for (const std::string& name : components.Keys()) {
-    if (std::find(names.begin(), names.end(), name) != names.end()) continue;
-    if (!components.IsSection(name)) continue;
-    components.Ignore(name);
-    components.Warn(name, "is not in nlp.pipeline, so it is not trained");
-  }
-  return layout;
+PipelineLayout ReadTrainedLayout(ConfigReader& reader, const Origins& origins,
+                                 std::vector<std::string>& vector_switches) {
+  return ComponentsReader(reader, Purpose::kTrain, origins, vector_switches).Read();
+}
+
+PipelineLayout ReadPredictingLayout(ConfigReader& reader) {
+  std::vector<std::string> unused;
+  return ComponentsReader(reader, Purpose::kPredict, {}, unused).Read();
 }
 
 }  // namespace peertrain::trainer

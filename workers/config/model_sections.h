@@ -1,13 +1,22 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
+#include "config/architectures.h"
 #include "config/section.h"
-#include "spacy_io/pipeline.h"
+#include "config/sources.h"
+#include "spacy_io/pipeline_layout.h"
 
 namespace peertrain::trainer {
 
-enum class Purpose { kTrain, kPredict };
+// Reads [nlp], and returns the language.
+std::string ReadNlpSection(Section nlp);
 
-// Reads [nlp] and [components].
-PipelineLayout ReadModelSections(ConfigReader& reader, Purpose purpose);
+// Reads [nlp] and [components]. `vector_switches` is as in ReadEncoder, for the new encoders.
+PipelineLayout ReadTrainedLayout(ConfigReader& reader, const Origins& origins,
+                                 std::vector<std::string>& vector_switches);
+// Leaves without a head the components that peertrain cannot run.
+PipelineLayout ReadPredictingLayout(ConfigReader& reader);
 
 }  // namespace peertrain::trainer

@@ -169,6 +169,15 @@ void Section::Ignore(const std::string& key) {
   if (!Contains(asked, key)) asked.push_back(key);
 }
 
+void Section::IgnoreAll() {
+  for (const std::string& key : Keys()) Ignore(key);
+}
+
+std::string Section::Dumped(const std::string& key) {
+  return Read<std::string>(key, std::nullopt, "null", "",
+                           [](const Json& value) { return std::optional(Dump(value)); });
+}
+
 const Json* Section::Ask(const std::string& key, bool required) {
   const Json* value = Peek(key);
   if (value == nullptr && required) {

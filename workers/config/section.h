@@ -44,6 +44,7 @@ class ConfigReader {
   // The first error; a key of an opened section that nobody asked for is one.
   absl::Status Finish();
 
+  bool failed() const { return !error_.ok(); }
   const std::vector<std::string>& warnings() const { return warnings_; }
   // What was read, by path, with defaults included and ignored keys left out.
   const std::map<std::string, std::string>& values() const { return values_; }
@@ -90,10 +91,13 @@ class Section {
   std::string Choice(const std::string& key, const std::vector<std::string>& choices);
   std::vector<std::string> Strings(const std::string& key);
   std::vector<int64_t> Integers(const std::string& key, int64_t low, int64_t high);
+  // Any value, as JSON.
+  std::string Dumped(const std::string& key);
   std::vector<double> Numbers(const std::string& key, Bounds bounds);
 
   // Accepts a key that cannot change the result.
   void Ignore(const std::string& key);
+  void IgnoreAll();
   // Accepts `key` only while it is not set; `feature` is what it would need.
   void RefuseIfSet(const std::string& key, const std::string& feature);
 

@@ -3,32 +3,63 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "config/score_weights.h"
 #include "config/wording.h"
+#include "corpus/scorer.h"
 
 namespace peertrain::trainer {
 namespace {
 
-CorpusConfig ReadCorpusSection(ConfigReader& reader, Section& training, const std::string& key) {
-  const std::string place = training.String(key);
-  if (!reader.HasSection(place)) {
-    training.Fail(key, absl::StrCat("is ", Excerpt(place),
-                                    R"(, which is no section: name one, such as "corpora.train")"));
-    return {};
-  }
-  Section section = reader.Open(place);
-  section.Choice("@readers", {"spacy.Corpus.v1"});
-  CorpusConfig corpus;
-  corpus.path_key = section.Source("path");
-  if (section.IsSet("path")) corpus.path = section.LocalString("path");
-  if (corpus.path.empty()) {
-    section.Fail("path", absl::StrCat("is not set: give --", corpus.path_key, " FILE.spacy"));
-  }
-  corpus.options.max_length = section.Integer("max_length", 0, kMaxCount, 0);
-  corpus.options.limit = section.Integer("limit", 0, kMaxCount, 0);
-  corpus.options.gold_preproc = section.Bool("gold_preproc", false);
-  section.RefuseIfSet("augmenter", "augmenters");
+CorpusConfig ReadAnnotatedCorpus(ConfigReader& reader, Section& training, const std::string& key,
+                                 const ModelSpec& spec) {
+  std::optional<Section> section;
+  CorpusConfig corpus = OpenCorpus(reader, training, key, section);
+  if (!section) return corpus;
+  section->Choice("@readers", {"spacy.Corpus.v1"});
+  corpus.options.gold_preproc = section->Bool("gold_preproc", false);
+  section->RefuseIfSet("augmenter", "augmenters");
+  WantAnnotation(spec, corpus.options);
   return corpus;
 }
+
+// Their annotation could reach a model only through attributes that peertrain does not embed.
+void ReadAnnotating(Section& training, const PipelineLayout& layout) {
+  for (const std::string& name : training.Strings("annotating_components")) {
+    const auto found = std::find_if(layout.components.begin(), layout.components.end(),
+                                    [&](const Component& other) { return other.name == name; });
+    if (found == layout.components.end()) {
+      training.Fail("annotating_components",
+                    absl::StrCat("names ", Excerpt(name), ", which nlp.pipeline lacks: remove it"));
+    } else if (found->factory != "tok2vec") {  // Listeners see its output in any case.
+      training.Warn(
+          "annotating_components",
+          absl::StrCat("names ", Excerpt(name),
+                       ", which has no effect: peertrain sets no annotations in training"));
+    }
+  }
+}
+
+void ReadLogger(Section logger) {
+  const std::string name = logger.LocalString("@loggers");
+  const bool is_console = name == "spacy.ConsoleLogger.v1" || name == "spacy.ConsoleLogger.v2" ||
+                          name == "spacy.ConsoleLogger.v3";
+  constexpr char kInstead[] = ": see the table, and metrics.jsonl in the output folder";
+  if (!is_console) {
+    logger.Warn("@loggers",
+                absl::StrCat("is ", Excerpt(name), ", which peertrain does not have", kInstead));
+    for (const std::string& key : logger.Keys()) logger.Ignore(key);
+    return;
+  }
+  for (const char* key : {"progress_bar", "console_output", "output_file"}) logger.Ignore(key);
+  if (logger.IsSet("output_file")) {
+    logger.Warn("output_file", absl::StrCat("is not written", kInstead));
+  }
+  if (!logger.Bool("console_output", true)) {
+    logger.Warn("console_output", "has no effect: the table is always shown");
+  }
+}
+
+}  // namespace
 
 BatcherConfig ReadBatcher(Section section) {
   const std::string name = section.Choice(
@@ -65,77 +96,37 @@ OptimizerConfig ReadOptimizer(Section section) {
   optimizer.l2 = section.Number("L2", kNotNegative, 0);
   optimizer.l2_is_weight_decay = section.Bool("L2_is_weight_decay", true);
   optimizer.grad_clip = section.Number("grad_clip", kNotNegative, 1);
-  if (section.Bool("use_averages", true)) {
-    section.Fail("use_averages",
-                 "is on, but this version lacks averaged weights: set use_averages = false");
-  }
+  optimizer.use_averages = section.Bool("use_averages", true);
   return optimizer;
 }
 
-ScoreWeights ReadScoreWeights(Section& training) {
-  Section section = training.Open("score_weights");
-  const std::vector<std::string> names = {"ents_p", "ents_r", "ents_f"};
-  std::map<std::string, double> weights = {{"ents_f", 1}};
-  for (const std::string& key : section.Keys()) {
-    section.Ignore(key);
-    weights[key] = section.IsSet(key) ? section.Number(key, kNotNegative) : 0;
-    if (weights[key] > 0 && std::find(names.begin(), names.end(), key) == names.end()) {
-      section.Fail(key, absl::StrCat("is no score that can be weighted: ", Suggest(key, names)));
-    }
-  }
-  const double sum = weights["ents_p"] + weights["ents_r"] + weights["ents_f"];
-  if (sum == 0) {
-    training.Fail("score_weights", "are all zero, so no model would be best: set ents_f = 1.0");
+CorpusConfig OpenCorpus(ConfigReader& reader, Section& holder, const std::string& key,
+                        std::optional<Section>& section) {
+  const std::string place = holder.String(key);
+  if (!reader.HasSection(place)) {
+    holder.Fail(key, absl::StrCat("is ", Excerpt(place),
+                                  R"(, which is no section: name one, such as "corpora.train")"));
     return {};
   }
-  return {.precision = weights["ents_p"] / sum,
-          .recall = weights["ents_r"] / sum,
-          .f_score = weights["ents_f"] / sum};
+  section = reader.Open(place);
+  CorpusConfig corpus;
+  corpus.path_key = section->Source("path");
+  if (section->IsSet("path")) corpus.path = section->LocalString("path");
+  if (corpus.path.empty()) {
+    section->Fail("path", absl::StrCat("is not set: give --", corpus.path_key, " FILE"));
+  }
+  corpus.options.max_length = section->Integer("max_length", 0, kMaxCount, 0);
+  corpus.options.limit = section->Integer("limit", 0, kMaxCount, 0);
+  return corpus;
 }
-
-void ReadLogger(Section logger) {
-  const std::string name = logger.LocalString("@loggers");
-  const bool is_console = name == "spacy.ConsoleLogger.v1" || name == "spacy.ConsoleLogger.v2" ||
-                          name == "spacy.ConsoleLogger.v3";
-  constexpr char kInstead[] = ": see the table, and metrics.jsonl in the output folder";
-  if (!is_console) {
-    logger.Warn("@loggers",
-                absl::StrCat("is ", Excerpt(name), ", which peertrain does not have", kInstead));
-    for (const std::string& key : logger.Keys()) logger.Ignore(key);
-    return;
-  }
-  for (const char* key : {"progress_bar", "console_output", "output_file"}) logger.Ignore(key);
-  if (logger.IsSet("output_file")) {
-    logger.Warn("output_file", absl::StrCat("is not written", kInstead));
-  }
-  if (!logger.Bool("console_output", true)) {
-    logger.Warn("console_output", "has no effect: the table is always shown");
-  }
-}
-
-void ReadInitialize(Section initialize) {
-  initialize.Ignore("vectors");
-  if (initialize.IsSet("vectors")) {
-    initialize.Warn("vectors", "names vectors that the model does not use, so they are not loaded");
-  }
-  initialize.RefuseIfSet("init_tok2vec", "pretrained tok2vec weights");
-  initialize.RefuseIfSet("vocab_data", "preset vocabularies");
-  initialize.RefuseIfSet("lookups", "lookup tables");
-  initialize.RefuseIfSet("tokenizer", "tokenizer settings, other than --tokenizer PIPELINE_DIR");
-  initialize.RefuseIfSet("components", "preset labels, and reads them from the training data");
-  initialize.RefuseIfSet("before_init", "Python callbacks");
-  initialize.RefuseIfSet("after_init", "Python callbacks");
-}
-
-}  // namespace
 
 TrainingConfig ReadTrainingSections(ConfigReader& reader, const PipelineLayout& layout) {
   Section section = reader.Open("training");
   TrainingConfig training;
-  training.train = ReadCorpusSection(reader, section, "train_corpus");
-  training.dev = ReadCorpusSection(reader, section, "dev_corpus");
+  training.train = ReadAnnotatedCorpus(reader, section, "train_corpus", layout.spec);
+  training.dev = ReadAnnotatedCorpus(reader, section, "dev_corpus", layout.spec);
   training.seed = section.Integer("seed", 0, kMaxCount);
-  training.dropout = section.Number("dropout", {0, 1 - 1e-6, "from 0 to below 1"});
+  training.dropout = section.Number("dropout", kDropoutBounds);
   training.accumulate_gradient = section.Integer("accumulate_gradient", 1, kMaxCount);
   training.max_steps = section.Integer("max_steps", 0, kMaxCount);
   training.max_epochs = section.Integer("max_epochs", -1, kMaxCount);
@@ -143,20 +134,13 @@ TrainingConfig ReadTrainingSections(ConfigReader& reader, const PipelineLayout& 
   training.eval_frequency = section.Integer("eval_frequency", 1, kMaxCount);
   training.batcher = ReadBatcher(section.Open("batcher"));
   training.optimizer = ReadOptimizer(section.Open("optimizer"));
-  training.score_weights = ReadScoreWeights(section);
+  training.score_weights = ReadScoreWeights(section, layout.spec);
   ReadLogger(section.Open("logger"));
 
   section.Ignore("gpu_allocator");
-  section.RefuseIfSet("frozen_components", "frozen components");
   section.RefuseIfSet("before_update", "Python callbacks");
   section.RefuseIfSet("before_to_disk", "Python callbacks");
-  for (const std::string& name : section.Strings("annotating_components")) {
-    if (name == layout.tok2vec_name) continue;  // The ner sees its output in any case.
-    section.Fail("annotating_components",
-                 absl::StrCat("names ", Excerpt(name),
-                              ", but this version sets no annotations in training: remove it"));
-  }
-  ReadInitialize(reader.Open("initialize"));
+  ReadAnnotating(section, layout);
 
   // Other corpora, such as pretraining's, are read only when something names them.
   Section corpora = reader.Open("corpora");

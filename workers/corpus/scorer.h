@@ -1,42 +1,61 @@
-// spaCy's entity scores: exact matches of label, start and end.
+// Scores predictions as spaCy's Scorer does.
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "corpus/corpus.h"
+#include "corpus/scores.h"
 #include "schema/doc.h"
+#include "schema/model_spec.h"
 
 namespace peertrain::trainer {
 
-// Counts can be summed across documents, labels and workers.
-struct MatchCounts {
-  int64_t tp = 0;
-  int64_t fp = 0;
-  int64_t fn = 0;
+// Has a corpus keep the annotation that the model's heads learn, and no other.
+void WantAnnotation(const ModelSpec& spec, CorpusOptions& options);
 
-  // From 0 to 1; 0 when there is nothing to divide by.
-  double precision() const;
-  double recall() const;
-  double f_score() const;
-
-  MatchCounts& operator+=(const MatchCounts& other);
-  bool operator==(const MatchCounts&) const = default;
+// How workers that have each scored some documents combine them, as Worker's calls of these names.
+// The defaults are for one alone.
+struct Collectives {
+  std::function<absl::Status(std::span<double>)> sum = [](auto) { return absl::OkStatus(); };
+  std::function<absl::StatusOr<std::vector<std::string>>(const std::string&)> gather =
+      [](const std::string& own) { return std::vector{own}; };
 };
 
-// Adds one document's outcome to `by_label`, which has an entry for every label that ReadCorpus
-// knows, the model's or not. `predicted` is in the words of the reference's Doc.
-void ScoreDoc(const Reference& reference, std::span<const Entity> predicted,
-              std::span<MatchCounts> by_label);
+// What the scorers of all heads have in common.
+class HeadScorer {
+ public:
+  virtual ~HeadScorer() = default;
 
-// The counts behind ents_p, ents_r and ents_f.
-MatchCounts Total(std::span<const MatchCounts> by_label);
+  virtual void Add(const Doc& doc, const Reference& reference, const Prediction& predicted) = 0;
+  // A collective call.
+  virtual absl::Status Finish(const Collectives& peers, Scores& scores) = 0;
+};
 
-// A JSON object with ents_p, ents_r, ents_f and ents_per_type. As in spaCy, labels that were
-// neither predicted nor expected are left out, and with no such label at all the values are null.
-std::string ScoresToJson(std::span<const MatchCounts> by_label,
-                         std::span<const std::string> labels);
+// Sums `counts` over the workers.
+absl::Status SumCounts(const Collectives& peers, std::span<MatchCounts> counts);
+
+class Scorer {
+ public:
+  // `labels` are all that the corpus has, the model's or not. The arguments must outlive this.
+  Scorer(const ModelSpec& spec, const Labels& labels, const WordTable& words);
+
+  void Add(const Doc& doc, const Reference& reference, const Prediction& predicted);
+  // The result does not depend on which worker scored which document.
+  absl::StatusOr<Scores> Finish(const Collectives& peers = {});
+
+ private:
+  std::vector<std::unique_ptr<HeadScorer>> heads_;
+};
+
+// Adds a document's exact matches of label, start and end to `by_label`, which has an entry for
+// each label. `predicted` is in the words of the reference's Doc.
+void ScoreEntities(const Reference& reference, std::span<const Entity> predicted,
+                   std::span<MatchCounts> by_label);
 
 }  // namespace peertrain::trainer

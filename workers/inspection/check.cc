@@ -57,7 +57,7 @@ absl::Status ReportOnJob(const Config& config, const MemoryFactors& memory) {
   PrintData(data, config.training);
   RETURN_IF_ERROR(PrintOverlap(data));
   PrintNeeds(memory);
-  PrintLabelTables(data.labels, config.training.train.options, data.train, data.dev);
+  PrintLabelTables(data.pipeline.labels, config.training.train.options, data.train, data.dev);
   return absl::OkStatus();
 }
 

@@ -46,10 +46,10 @@ bool Flush(std::FILE* file) { return std::fflush(file) == 0 && fsync(fileno(file
 std::string DescriptorPath(int fd) { return absl::StrCat("/proc/self/fd/", fd); }
 
 absl::Status WriteDraft(const fs::path& draft, const fs::path& dir,
-                        const std::map<std::string, std::string>& files) {
+                        const std::map<std::string, FolderFile>& files) {
   if (mkdir(draft.c_str(), 0777) != 0) return WriteError(dir);
   std::set<fs::path> folders = {draft};
-  for (const auto& [name, bytes] : files) {
+  for (const auto& [name, content] : files) {
     // Not create_directories, which would bring back a staging folder that was taken away.
     fs::path path = draft;
     for (const fs::path& part : fs::path(name)) {
@@ -58,8 +58,15 @@ absl::Status WriteDraft(const fs::path& draft, const fs::path& dir,
       }
       path /= part;
     }
+    std::error_code absent;
+    if (content.unchanged && fs::file_size(dir / name, absent) == content.bytes.size() &&
+        link((dir / name).c_str(), path.c_str()) == 0) {
+      continue;
+    }
     const File file(std::fopen(path.c_str(), "wbe"));
-    if (!file || !Write(file.get(), bytes) || !Flush(file.get())) return WriteError(dir / name);
+    if (!file || !Write(file.get(), content.bytes) || !Flush(file.get())) {
+      return WriteError(dir / name);
+    }
   }
   for (const fs::path& folder : folders) SyncFolder(folder);
   return absl::OkStatus();
@@ -188,7 +195,7 @@ absl::Status WriteFileAtomically(const std::string& path, std::string_view bytes
   return file->Commit();
 }
 
-absl::Status ReplaceFolder(const std::string& dir, const std::map<std::string, std::string>& files,
+absl::Status ReplaceFolder(const std::string& dir, const std::map<std::string, FolderFile>& files,
                            const StagingFolder& staging) {
   fs::path target = dir;
   if (!target.has_filename()) target = target.parent_path();

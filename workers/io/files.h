@@ -58,9 +58,15 @@ class AtomicFile {
 
 absl::Status WriteFileAtomically(const std::string& path, std::string_view bytes);
 
+struct FolderFile {
+  std::string_view bytes;
+  // The folder that is replaced has the same file, which can move on to the new one.
+  bool unchanged = false;
+};
+
 // Makes `dir` a folder of just these files, by relative path, in one step: they are written and
 // flushed in `staging`, and the two folders are then exchanged. Fails once that is fenced off.
-absl::Status ReplaceFolder(const std::string& dir, const std::map<std::string, std::string>& files,
+absl::Status ReplaceFolder(const std::string& dir, const std::map<std::string, FolderFile>& files,
                            const StagingFolder& staging);
 // Where a file system cannot exchange folders, a kill can leave `dir` in its writer's staging.
 void PutBackFolder(const std::string& dir, const std::string& earlier_staging);

@@ -95,6 +95,35 @@ struct Objective {
   float entity_margin = 0;
 };
 
+// Of each row, or of each value.
+enum class Activation { kSoftmax, kLogistic };
+
+enum class Distance {
+  // The loss is |y − target|², and the gradient y − target. After an Activation that is also the
+  // gradient of the cross-entropy by the activation's input.
+  kSquared,
+  // The loss is 1 − cos(y, target), with kCosineOffset added to each value of both.
+  kCosine,
+};
+
+inline constexpr float kCosineOffset = 1e-8f;
+// spaCy clips what it gives exp() in attention and in the logistic function.
+inline constexpr float kLargestExponent = 20;
+
+constexpr float ClipExponent(float x) {
+  return x > kLargestExponent ? kLargestExponent : x < -kLargestExponent ? -kLargestExponent : x;
+}
+
+// Groups of rows, each of which becomes one row.
+struct Pooling {
+  // [groups, 2]: the first row and the end, ascending and apart. A group may be empty.
+  ConstIndices ranges;
+  // [rows]: a row weighs exp(ClipExponent(logit)), or 1 if this is null.
+  const float* logits = nullptr;
+  // [groups]: each group's weight, by which its sum is divided unless it is 0. Null for plain sums.
+  float* totals = nullptr;
+};
+
 // Memory and kernels: all that layers need of a CPU or a GPU.
 //
 // Every pointer, span and view is of the device's memory, except where a name says "host". Calls
@@ -154,6 +183,26 @@ class Device {
   // Overwrites gradients.own, which may be the memory of layer.own, and adds to the others.
   virtual void StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,
                               const StateGradients& gradients) = 0;
+
+  // These two work in place.
+  virtual void Activate(Activation activation, Matrix x) = 0;
+  virtual void ActivateBackward(Activation activation, ConstMatrix y, Matrix gradient) = 0;
+  // The first of each row's largest scores. NaN counts as the lowest.
+  virtual void BestClasses(ConstMatrix scores, int32_t* best) = 0;
+  // Replaces scores by softmax(scores) − target, and writes the sum of its squares to `loss`. The
+  // target gives `smoothing` evenly to the wrong classes. A row of a negative class gets zeros.
+  virtual void ClassLoss(const int32_t* classes, float smoothing, Matrix scores, Write write,
+                         double* loss) = 0;
+  // Replaces y by the gradient, and writes the sum of the losses. A target that is NaN is unknown:
+  // it gives a gradient of 0, with kCosine in the whole row that it begins.
+  virtual void TargetLoss(Distance distance, ConstMatrix targets, Matrix y, Write write,
+                          double* loss) = 0;
+
+  // y[group] = the weighted sum or mean of its rows of x. Writes pooling.totals.
+  virtual void Pool(const Pooling& pooling, ConstMatrix x, Write write, Matrix y) = 0;
+  // Adds to dx. With logits, which need totals, it reads Pool's x and y and overwrites d_logits.
+  virtual void PoolBackward(const Pooling& pooling, ConstMatrix x, ConstMatrix y, ConstMatrix dy,
+                            Matrix dx, float* d_logits) = 0;
 };
 
 }  // namespace peertrain::trainer

@@ -27,13 +27,13 @@ std::array<uint64_t, 2> Murmur3(uint64_t key, uint32_t seed) {
 }  // namespace
 
 HashEmbed::HashEmbed(Device& device, Model& model, int index, int rows, int width,
-                     ParamOptions options)
+                     ParamOptions options, const std::string& prefix)
     : device_(device),
       seed_(kFirstSeed + index),
       rows_(rows),
       width_(width),
-      table_(model.Add({"embed." + std::to_string(index), "E"}, {rows, width}, Uniform(-0.1f, 0.1f),
-                       options)) {}
+      table_(model.Add({prefix + "embed." + std::to_string(index), "E"}, {rows, width},
+                       Uniform(-0.1f, 0.1f), options)) {}
 
 std::array<uint32_t, HashEmbed::kRowsPerFeature> HashEmbed::RowsOf(uint64_t feature) const {
   const auto [low, high] = Murmur3(feature, seed_);

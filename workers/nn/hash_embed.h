@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 
 #include "nn/device.h"
 #include "nn/params.h"
@@ -14,8 +15,9 @@ class HashEmbed {
  public:
   static constexpr int kRowsPerFeature = 4;
 
-  // `index` is the table's place among the model's, which names it and seeds its hash.
-  HashEmbed(Device& device, Model& model, int index, int rows, int width, ParamOptions options);
+  // `index` is the table's place among the encoder's, which names it and seeds its hash.
+  HashEmbed(Device& device, Model& model, int index, int rows, int width, ParamOptions options,
+            const std::string& prefix = "");
 
   Param param() const { return table_; }
   std::array<uint32_t, kRowsPerFeature> RowsOf(uint64_t feature) const;

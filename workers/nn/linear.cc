@@ -17,11 +17,12 @@ void Linear::Forward(ParamValues& params, ConstMatrix x, Matrix y) const {
   device_.Multiply(Product::kAB, x, Weights(params), Write::kAdd, y);
 }
 
-void Linear::Backward(ParamGradients& params, ConstMatrix x, ConstMatrix dy, Matrix dx) const {
+void Linear::Backward(ParamGradients& params, ConstMatrix x, ConstMatrix dy, Matrix dx,
+                      Write write) const {
   const Matrix d_weights{params.Gradient(weights_), inputs_, outputs_};
   device_.Multiply(Product::kAtB, x, dy, Write::kAdd, d_weights);
   device_.AddColumnSums(dy, params.Gradient(bias_));
-  device_.Multiply(Product::kABt, dy, Weights(params), Write::kOverwrite, dx);
+  if (dx.data != nullptr) device_.Multiply(Product::kABt, dy, Weights(params), write, dx);
   params.Push(weights_);
   params.Push(bias_);
 }

@@ -15,8 +15,9 @@ class Linear {
          Initializer initializer);
 
   void Forward(ParamValues& params, ConstMatrix x, Matrix y) const;
-  // Takes the forward pass's x, and overwrites dx.
-  void Backward(ParamGradients& params, ConstMatrix x, ConstMatrix dy, Matrix dx) const;
+  // Takes the forward pass's x. dx may have no data, when nothing below is trained.
+  void Backward(ParamGradients& params, ConstMatrix x, ConstMatrix dy, Matrix dx,
+                Write write = Write::kOverwrite) const;
 
   ConstMatrix Weights(ParamValues& params) const {
     return {params.Values(weights_), inputs_, outputs_};

@@ -5,10 +5,10 @@
 namespace peertrain::trainer {
 
 WindowEncoder::WindowEncoder(Device& device, Model& model, int width, int depth, int window,
-                             int pieces)
+                             int pieces, const std::string& prefix)
     : window_(window) {
   for (int i = 0; i < depth; ++i) {
-    const std::string name = "encode." + std::to_string(i);
+    const std::string name = prefix + "encode." + std::to_string(i);
     layers_.push_back({MaxoutBlock(device, model, name, (2 * window + 1) * width, width, pieces),
                        MaxoutBlock::Saved(device), Buffer<float>(device)});
   }

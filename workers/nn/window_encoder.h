@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "nn/buffer.h"
@@ -14,7 +15,8 @@ namespace peertrain::trainer {
 // at either end, and any stretch of a text can be encoded alone given that much context.
 class WindowEncoder {
  public:
-  WindowEncoder(Device& device, Model& model, int width, int depth, int window, int pieces);
+  WindowEncoder(Device& device, Model& model, int width, int depth, int window, int pieces,
+                const std::string& prefix = "");
 
   int margin() const { return static_cast<int>(layers_.size()) * window_; }
 

@@ -13,12 +13,15 @@ using WordId = uint32_t;
 // What the model sees of each distinct word, so that features are computed once per word.
 struct WordTable {
   int attrs = 0;
-  // [words, attrs]: the 64-bit value of each of ModelSpec::attrs, as spaCy's Doc.to_array gives it.
+  // [words, attrs]: the 64-bit value of each of ModelSpec::attrs(), as in spaCy's Doc.to_array.
   std::vector<uint64_t> features;
   // [words]
   std::vector<uint8_t> is_space;
 
   int64_t size() const { return static_cast<int64_t>(is_space.size()); }
+  uint64_t Feature(WordId word, int column) const {
+    return features[int64_t{word} * attrs + column];
+  }
 };
 
 // Numbered as in spaCy's `moves` file.

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "base/check.h"
 #include "base/status.h"
+#include "io/files.h"
 #include "io/msgpack.h"
 
 namespace peertrain::trainer {
@@ -28,13 +29,13 @@ absl::StatusOr<SpacyTensor> ParseTensor(const MsgValue& array, const std::string
   if (array["type"].bytes != kFloat32) return BadInput(name, " is not of float32");
   SpacyTensor tensor;
   for (const MsgValue& size : array["shape"].items) tensor.shape.push_back(size.integer);
-  if (tensor.shape != shape) {
+  if (!shape.empty() && tensor.shape != shape) {
     return BadInput(name, " has the shape [", absl::StrJoin(tensor.shape, ", "),
                     "], but the config and labels call for [", absl::StrJoin(shape, ", "), "]");
   }
   const std::string_view data = array["data"].bytes;
   double expected_bytes = sizeof(float);  // Cannot overflow, whatever the config says.
-  for (const int64_t size : shape) expected_bytes *= size;
+  for (const int64_t size : tensor.shape) expected_bytes *= size;
   if (data.empty() || data.size() != expected_bytes) return BadInput(name, " is damaged");
   tensor.values.resize(data.size() / sizeof(float));
   std::memcpy(tensor.values.data(), data.data(), data.size());
@@ -51,6 +52,16 @@ bool HasOtherSeed(const MsgValue& attrs, const ModelNode& node) {
   return !seed || seed->integer != node.seed;
 }
 
+// With the sizes that spaCy would otherwise learn from a first batch.
+std::map<std::string, int64_t> DimsOf(const ModelNode& node, const SpacyTensors& tensors) {
+  std::map<std::string, int64_t> dims = node.dims;
+  if (node.kind == "linear" || node.kind == "softmax") {
+    const std::vector<int64_t>& shape = tensors.at(node.layer + "/W").shape;
+    dims.insert({{"nO", shape.front()}, {"nI", shape.back()}});
+  }
+  return dims;
+}
+
 }  // namespace
 
 std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors& tensors) {
@@ -58,8 +69,9 @@ std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors&
   out.Map(4).String("nodes").Array(nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
     out.Map(4).String("index").Integer(i).String("name").String(nodes[i].kind);
-    out.String("dims").Map(nodes[i].dims.size());
-    for (const auto& [name, size] : nodes[i].dims) out.String(name).Integer(size);
+    const std::map<std::string, int64_t> dims = DimsOf(nodes[i], tensors);
+    out.String("dims").Map(dims.size());
+    for (const auto& [name, size] : dims) out.String(name).Integer(size);
     out.String("refs").Map(0);
   }
   out.String("attrs").Array(nodes.size());
@@ -68,9 +80,9 @@ std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors&
   for (const ModelNode& node : nodes) {
     out.Map(node.shapes.size());
     for (const auto& [name, shape] : node.shapes) {
-      const auto found = tensors.find(absl::StrCat(node.layer, "/", name));
-      PEERTRAIN_CHECK(found != tensors.end() && found->second.shape == shape);
-      WriteTensor(found->second, out.String(name));
+      const SpacyTensor& tensor = tensors.at(absl::StrCat(node.layer, "/", name));
+      PEERTRAIN_CHECK(shape.empty() || tensor.shape == shape);
+      WriteTensor(tensor, out.String(name));
     }
   }
   out.String("shims").Array(nodes.size());
@@ -82,11 +94,6 @@ absl::Status ParseModel(std::string_view bytes, std::span<const ModelNode> nodes
                         SpacyTensors& tensors) {
   const std::optional<MsgValue> root = ParseMsgpack(bytes);
   if (!root) return BadInput("it is truncated or damaged");
-  for (const MsgValue& stored : (*root)["nodes"].items) {
-    if (stored["name"].bytes == "static_vectors") {
-      return BadInput("it uses static vectors, which peertrain cannot run");
-    }
-  }
   const std::vector<MsgValue>& params = (*root)["params"].items;
   const std::vector<MsgValue>& attrs = (*root)["attrs"].items;
   if (params.size() != nodes.size() || attrs.size() != nodes.size()) {
@@ -102,6 +109,18 @@ absl::Status ParseModel(std::string_view bytes, std::span<const ModelNode> nodes
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status ReadModel(const std::string& path, std::span<const ModelNode> nodes,
+                       SpacyTensors& tensors) {
+  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+  const absl::Status status = ParseModel(bytes, nodes, tensors);
+  return status.ok() ? status : Unusable(path, status);
+}
+
+absl::Status Unusable(const std::string& path, const absl::Status& cause) {
+  return BadInput("cannot use ", path, ": ", cause.message(),
+                  ". Use a whole, unedited file that was saved with this config.");
 }
 
 }  // namespace peertrain::trainer

@@ -17,5 +17,11 @@ std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors&
 // Adds the parameters of `nodes` to `tensors`. Refuses a file of other layers or shapes.
 absl::Status ParseModel(std::string_view bytes, std::span<const ModelNode> nodes,
                         SpacyTensors& tensors);
+// The same for the file at `path`, which the refusal names.
+absl::Status ReadModel(const std::string& path, std::span<const ModelNode> nodes,
+                       SpacyTensors& tensors);
+
+// The refusal of one of a pipeline's files.
+absl::Status Unusable(const std::string& path, const absl::Status& cause);
 
 }  // namespace peertrain::trainer

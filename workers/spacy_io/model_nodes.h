@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "schema/model_spec.h"
+#include "spacy_io/pipeline_layout.h"
 
 namespace peertrain::trainer {
 
@@ -15,7 +15,7 @@ struct ModelNode {
   std::string kind;
   // The layer's name in SpacyTensors, if it has parameters.
   std::string layer;
-  // By parameter name.
+  // By parameter name. An empty shape stands for any.
   std::map<std::string, std::vector<int64_t>> shapes;
   // Sizes that spaCy cannot take from the config.
   std::map<std::string, int64_t> dims;
@@ -23,7 +23,10 @@ struct ModelNode {
   uint64_t seed = 0;
 };
 
-std::vector<ModelNode> Tok2VecNodes(const ModelSpec& spec);
-std::vector<ModelNode> NerNodes(const ModelSpec& spec, int64_t classes);
+std::vector<ModelNode> EncoderNodes(const EncoderSpec& encoder, int vectors_width);
+// With `listens`, a listener stands where the head's encoder would.
+std::vector<ModelNode> HeadNodes(const ModelSpec& spec, const HeadSpec& head, bool listens);
+// Of a component whose sizes we do not know, before or after its listener is replaced.
+std::vector<ModelNode> GraftNodes(const Graft& graft, int vectors_width, bool listens);
 
 }  // namespace peertrain::trainer

@@ -67,6 +67,15 @@ Moves MovesFromCounts(std::span<const std::string> labels, std::span<const int64
   return Arrange(std::move(classes), {labels.begin(), labels.begin() + label_tokens.size()});
 }
 
+void AddLabel(const std::string& label, Moves& moves) {
+  const int64_t count = std::min<int64_t>(0, std::ranges::min(moves.counts)) - 1;
+  for (const Move move : kLabelledMoves) {
+    moves.classes.push_back({move, static_cast<int16_t>(moves.labels.size())});
+    moves.counts.push_back(count);
+  }
+  moves.labels.push_back(label);
+}
+
 std::string SerializeMoves(const Moves& moves) {
   Json table;
   for (int move = 0; move <= static_cast<int>(Move::kOut); ++move) {

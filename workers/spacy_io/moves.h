@@ -24,6 +24,9 @@ struct Moves {
 // `labels` in their order, so that the corpus's tags stay valid.
 Moves MovesFromCounts(std::span<const std::string> labels, std::span<const int64_t> label_tokens);
 
+// Gives a trained model's classes those of one more label, after all others, as spaCy does.
+void AddLabel(const std::string& label, Moves& moves);
+
 // The bytes of `ner/moves`.
 std::string SerializeMoves(const Moves& moves);
 absl::StatusOr<Moves> ParseMoves(std::string_view bytes);

@@ -1,35 +1,38 @@
-// A spaCy pipeline directory of a tok2vec and a ner that listens to it.
+// A spaCy pipeline directory.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "io/files.h"
-#include "schema/model_spec.h"
 #include "spacy_io/moves.h"
-#include "text/lexicon.h"
+#include "spacy_io/pipeline_layout.h"
+#include "vectors/vectors.h"
 
 namespace peertrain::trainer {
 
-// What the pipeline's config says.
-struct PipelineLayout {
-  std::string lang = "en";
-  std::string tok2vec_name = "tok2vec";
-  std::string ner_name = "ner";
-  ModelSpec spec;
-};
+// By relative path.
+using FileContents = std::map<std::string, std::string>;
 
 struct Pipeline {
+  // With the heads' labels and classes filled in.
   PipelineLayout layout;
   // The text of config.cfg.
   std::string config;
   // The bytes of the `tokenizer` file.
   std::string tokenizer;
-  NormTable norms;
+  // Each head knows the first of its kind.
+  Labels labels;
   Moves moves;
   SpacyTensors tensors;
-  // A JSON object for meta.json, such as ScoresToJson's. Empty for none.
+  // A JSON object for meta.json. Empty for none.
   std::string performance;
+  // These two are the same in all of a job's saves. The first has the carried components' files and
+  // those of the vocab. The second may be null.
+  std::shared_ptr<FileContents> kept = std::make_shared<FileContents>();
+  std::shared_ptr<const Vectors> vectors;
 };
 
 // Refuses a name that cannot be a folder of the pipeline.
@@ -39,12 +42,17 @@ absl::Status CheckComponentName(const std::string& name);
 // what is not a pipeline directory, and one that a newer peertrain wrote in another format.
 absl::StatusOr<std::string> ReadPipelineConfig(const std::string& dir);
 
-// Checks every tensor's shape against the layout.
+// Reads what predictions depend on, but for the norms. Checks every tensor against the layout.
 absl::StatusOr<Pipeline> ReadPipeline(const std::string& dir, const PipelineLayout& layout);
 
+// All of the pipeline's files but the kept ones and the vectors.
+FileContents SerializePipeline(const Pipeline& pipeline);
+
 // Creates or replaces `dir`, which lies beside `staging`. Whatever happens, even a kill or a full
-// disk, `dir` is afterwards the old pipeline or the new one, whole.
+// disk, `dir` is afterwards the old pipeline or the new one, whole. With `again`, the old one is
+// from the same job, so that its kept files and vectors need not be written once more.
 absl::Status WritePipeline(const std::string& dir, const Pipeline& pipeline,
-                           const StagingFolder& staging);
+                           const FileContents& serialized, const StagingFolder& staging,
+                           bool again);
 
 }  // namespace peertrain::trainer

@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "io/files.h"
+#include "schema/model_spec.h"
 #include "text/spacy_tables.h"
 #include "text/string_id.h"
 #include "text/unicode.h"
@@ -85,6 +86,18 @@ uint64_t TitleCase(const Word& word) {
   return any_cased;
 }
 
+// Eight of the sequence first byte, last, second, last but one and so on, filled up with 255.
+template <size_t kSkipped>
+uint64_t EdgeBytes(const Word& word) {
+  const size_t size = word.text.size();
+  uint64_t bytes = 0;
+  for (size_t i = kSkipped; i < kSkipped + 8; ++i) {
+    const uint8_t byte = i >= size ? 255 : word.text[i % 2 == 0 ? i / 2 : size - 1 - i / 2];
+    bytes |= uint64_t{byte} << (8 * (i - kSkipped));
+  }
+  return bytes;
+}
+
 struct NamedFeature {
   const char* attr;
   Feature feature;
@@ -113,6 +126,8 @@ constexpr NamedFeature kFeatures[] = {
 }  // namespace
 
 absl::StatusOr<Feature> FindFeature(const std::string& attr) {
+  if (attr == kEdgeBytesAttrs[0]) return EdgeBytes<0>;
+  if (attr == kEdgeBytesAttrs[1]) return EdgeBytes<8>;
   std::string known;
   for (const NamedFeature& named : kFeatures) {
     if (attr == named.attr) return named.feature;

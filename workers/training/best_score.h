@@ -3,13 +3,14 @@
 #include <cstdint>
 
 #include "config/config.h"
-#include "corpus/scorer.h"
+#include "corpus/scores.h"
 
 namespace peertrain::trainer {
 
-inline double WeightedScore(const MatchCounts& counts, const ScoreWeights& weights) {
-  return weights.precision * counts.precision() + weights.recall * counts.recall() +
-         weights.f_score * counts.f_score();
+inline double WeightedScore(const Scores& scores, const ScoreWeights& weights) {
+  double sum = 0;
+  for (const auto& [name, weight] : weights) sum += weight * scores.ValueOf(name);
+  return sum;
 }
 
 // Follows a job's evaluations. As in spaCy, a tie makes the later model the best, but patience

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 
@@ -52,17 +53,22 @@ void PrintError(const std::string& text) {
   Print(stderr, "error: " + absl::StrReplaceAll(text, {{"\n", "\n  "}}));
 }
 
-void PrintLabelScores(std::span<const MatchCounts> by_label, std::span<const std::string> labels) {
-  PrintLine(absl::StrFormat("%7s %7s %7s %9s  %s", "P", "R", "F", "entities", "label"));
+void PrintScores(const Scores& scores) {
+  for (const auto& [name, value] : scores.values) {
+    if (name.starts_with("ents_") || std::isnan(value)) continue;  // The table ends with those.
+    const std::string meaning = name == "cats_score" ? ", the " + scores.cats_score_desc : "";
+    PrintLine(absl::StrFormat("%7.2f  %s%s", 100 * value, name, meaning));
+  }
   const auto print = [](const MatchCounts& counts, const std::string& label) {
     PrintLine(absl::StrFormat("%7.2f %7.2f %7.2f %9s  %s", 100 * counts.precision(),
                               100 * counts.recall(), 100 * counts.f_score(),
                               FormatCount(counts.tp + counts.fn), label));
   };
-  for (size_t label = 0; label < by_label.size(); ++label) {
-    if (by_label[label] != MatchCounts{}) print(by_label[label], labels[label]);
+  for (const LabelTable& table : scores.tables) {
+    PrintLine(absl::StrFormat("%7s %7s %7s %9s  %s", "P", "R", "F", table.unit, "label"));
+    for (size_t i = 0; i < table.labels.size(); ++i) print(table.counts[i], table.labels[i]);
+    print(Total(table.counts), "(all)");
   }
-  print(Total(by_label), "(all)");
 }
 
 std::string FormatCount(int64_t count) {

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 
-#include "corpus/scorer.h"
+#include "corpus/scores.h"
 
 namespace peertrain::trainer {
 
@@ -17,8 +16,8 @@ void PrintError(const std::string& text);
 // By this process, so far.
 int64_t WarningsPrinted();
 
-// Precision, recall and F for each label that was predicted or expected.
-void PrintLabelScores(std::span<const MatchCounts> by_label, std::span<const std::string> labels);
+// The scores by name, and precision, recall and F for each label that was predicted or expected.
+void PrintScores(const Scores& scores);
 
 // "12,345"
 std::string FormatCount(int64_t count);

@@ -85,6 +85,10 @@ std::string ScalarsEvent(const MetricsRow& row, double time) {
   for (const auto& [label, scores] : row.by_label) {
     values += Scalar("dev_f_by_label/" + label, scores.f_score);
   }
+  for (const auto& [name, value] : row.other_scores) values += Scalar("dev/" + name, value);
+  for (const auto& [label, scores] : row.by_category) {
+    values += Scalar("dev_f_by_category/" + label, scores.f_score);
+  }
   return EventRecord(time, row.batches, Field(kEventSummary, kDelimited, values));
 }
 

@@ -113,10 +113,13 @@ std::string Charts(History history) {
   const Chart speed{.title = "Words a second",
                     .batches = batches,
                     .curves = {{"main", column([](Row row) { return row.words_per_second; })}}};
+  std::string legend = Legend("main", "score");
+  if (history.empty() || history.back().has_recognizer) {
+    legend += Legend("precision", "precision") + Legend("recall", "recall");
+  }
+  const bool scored = history.empty() || PlaceOfBest(history) || !std::isnan(history.back().score);
   return absl::StrCat(R"(<div class="charts">)", "\n", figure(loss, ""),
-                      figure(score, Legend("main", "score") + Legend("precision", "precision") +
-                                        Legend("recall", "recall")),
-                      figure(speed, ""), "</div>\n");
+                      scored ? figure(score, legend) : "", figure(speed, ""), "</div>\n");
 }
 
 std::string ScoreCells(const EntityScores& scores) {
@@ -124,24 +127,41 @@ std::string ScoreCells(const EntityScores& scores) {
          Cell(ScoreText(scores.f_score)) + BarCell(BarPart("main", scores.f_score));
 }
 
-std::string LabelSection(History history) {
-  if (history.empty()) return "";
-  const std::optional<size_t> best = PlaceOfBest(history);
-  const MetricsRow& row = best ? history[*best] : history.back();
-  const std::string heading = "<h2>Scores by label</h2>\n";
-  if (row.by_label.empty()) return heading + "<p>No entity was expected or predicted.</p>\n";
-  std::string rows =
-      R"(<tr><th class="text">label</th><th>precision</th><th>recall</th><th>F</th><th></th></tr>)";
-  std::vector<LabelScores> by_name = row.by_label;
-  std::ranges::sort(by_name, {}, &LabelScores::label);
-  for (const auto& [label, scores] : by_name) {
+std::string LabelRows(const char* heading, std::vector<LabelScores> by_label) {
+  std::string rows = absl::StrCat(R"(<tr><th class="text">)", heading,
+                                  "</th><th>precision</th><th>recall</th><th>F</th><th></th></tr>");
+  std::ranges::sort(by_label, {}, &LabelScores::label);
+  for (const auto& [label, scores] : by_label) {
     absl::StrAppend(&rows, "\n<tr>", TextCell(HtmlText(label, kLongestLabel)), ScoreCells(scores),
                     "</tr>");
   }
-  absl::StrAppend(&rows, "\n", R"(<tr class="all">)", TextCell("all labels"), ScoreCells(row.total),
-                  "</tr>\n");
-  return absl::StrCat(heading, "<p>Of ", best ? "model-best" : "model-last", ", from batch ",
-                      FormatCount(row.batches), ", on the dev data.</p>\n", Table(rows));
+  return rows + "\n";
+}
+
+std::string ScoreSections(History history) {
+  if (history.empty()) return "";
+  const std::optional<size_t> best = PlaceOfBest(history);
+  const MetricsRow& row = best ? history[*best] : history.back();
+  std::string html;
+  const auto add = [&](const char* heading, const std::string& rows) {
+    absl::StrAppend(&html, "<h2>", heading, "</h2>\n<p>Of ", best ? "model-best" : "model-last",
+                    ", from batch ", FormatCount(row.batches), ", on the dev data.</p>\n",
+                    Table(rows));
+  };
+  std::string others;
+  for (const auto& [name, value] : row.other_scores) {
+    absl::StrAppend(&others, "<tr>", TextCell(HtmlText(name, kLongestLabel)),
+                    Cell(ScoreText(value)), BarCell(BarPart("main", value)), "</tr>\n");
+  }
+  if (!others.empty()) add("Scores", others);
+  if (!row.by_label.empty()) {
+    add("Scores by label", absl::StrCat(LabelRows("label", row.by_label), R"(<tr class="all">)",
+                                        TextCell("all labels"), ScoreCells(row.total), "</tr>\n"));
+  } else if (row.has_recognizer) {
+    html += "<h2>Scores by label</h2>\n<p>No entity was expected or predicted.</p>\n";
+  }
+  if (!row.by_category.empty()) add("Scores by category", LabelRows("category", row.by_category));
+  return html;
 }
 
 std::string TimeCells(const TimeSplit& split) {
@@ -199,7 +219,7 @@ std::string ToHtml(const Overview& overview, std::span<const MetricsRow> history
   return absl::StrCat(kHead, "<title>", title, "</title>\n<style>", kReportStyle,
                       "</style>\n</head>\n<body>\n<h1>", title, "</h1>\n",
                       StatusLine(overview, history), KeyFigures(overview, history), Charts(history),
-                      LabelSection(history), TimeSection(overview.time),
+                      ScoreSections(history), TimeSection(overview.time),
                       SettingsSection(overview.settings), "</body>\n</html>\n");
 }
 

@@ -1,5 +1,7 @@
 #include "training/inference.h"
 
+#include <algorithm>
+
 #include "base/status.h"
 #include "corpus/corpus.h"
 #include "corpus/scorer.h"
@@ -11,6 +13,19 @@
 #include "training/reports.h"
 
 namespace peertrain::trainer {
+namespace {
+
+bool CanScore(const ModelSpec& spec, const Corpus& corpus) {
+  const CorpusLosses& losses = corpus.losses;
+  return std::any_of(spec.heads.begin(), spec.heads.end(), [&](const HeadSpec& head) {
+    const int64_t without = head.tags_words()    ? losses.unclassed_docs[head.task()]
+                            : head.categorizes() ? losses.uncategorized_docs
+                                                 : losses.unannotated_docs;
+    return without < std::ssize(corpus.docs);
+  });
+}
+
+}  // namespace
 
 absl::Status Evaluate(const InferenceOptions& options) {
   RETURN_IF_ERROR(CheckSparesInput(options.input, options.output));
@@ -25,31 +40,34 @@ absl::Status Evaluate(const InferenceOptions& options) {
   }
 
   const double start = ProcessSeconds();
-  Labels all_labels = {.entities = predictor.labels()};
-  const std::vector<std::string>& labels = all_labels.entities;
-  ASSIGN_OR_RETURN(const Corpus corpus, ReadCorpus(options.input, {}, predictor.tokenizer(),
-                                                   predictor.lexicon(), all_labels));
-  if (corpus.losses.unannotated_docs == std::ssize(corpus.docs)) {
+  Labels labels = predictor.labels();
+  CorpusOptions wanted;
+  WantAnnotation(predictor.spec(), wanted);
+  ASSIGN_OR_RETURN(const Corpus corpus, ReadCorpus(options.input, wanted, predictor.tokenizer(),
+                                                   predictor.lexicon(), labels));
+  if (!CanScore(predictor.spec(), corpus)) {
     return BadInput(options.input,
-                    " has no annotated documents to score against: give documents whose doc.ents "
-                    "are set, or use `peertrain predict`");
+                    " has no annotated documents to score against: give documents with what the "
+                    "pipeline predicts, such as doc.ents, or use `peertrain predict`");
   }
-  const std::vector<std::vector<Entity>> entities = predictor.Predict(corpus.docs);
+  const std::vector<Prediction> predictions = predictor.Predict(corpus.docs);
   const double speed = corpus.words / (ProcessSeconds() - start);
-  std::vector<MatchCounts> by_label(labels.size());
-  for (size_t doc = 0; doc < entities.size(); ++doc) {
-    ScoreDoc(corpus.references[doc], entities[doc], by_label);
+  Scorer scorer(predictor.spec(), labels, predictor.lexicon().table());
+  for (size_t doc = 0; doc < predictions.size(); ++doc) {
+    scorer.Add(corpus.docs[doc], corpus.references[doc], predictions[doc]);
   }
+  ASSIGN_OR_RETURN(const Scores scores, scorer.Finish());
 
+  if (!predictor.warning().empty()) PrintWarning(predictor.warning());
   for (const std::string& loss : corpus.losses.Describe()) {
     PrintWarning(absl::StrCat(options.input, ": ", loss));
   }
   PrintLine(absl::StrCat(FormatCount(std::ssize(corpus.docs), "document", "documents"), ", ",
                          FormatCount(corpus.words, "word", "words"), ", ", FormatCount(speed),
                          " words/s\n"));
-  PrintLabelScores(by_label, labels);
+  PrintScores(scores);
   if (!scores_file) return absl::OkStatus();
-  RETURN_IF_ERROR(scores_file->Append(ScoresFileJson(by_label, labels, speed)));
+  RETURN_IF_ERROR(scores_file->Append(ScoresFileJson(scores, speed)));
   return scores_file->Commit();
 }
 

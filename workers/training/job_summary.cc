@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "training/console.h"
+#include "training/output_check.h"
 #include "training/process.h"
 
 namespace peertrain::trainer {
@@ -86,9 +87,12 @@ void PrintSummary(const Summary& summary, const std::string& output) {
     PrintWarning(absl::StrCat(FormatCount(stats.gradients_nonfinite, "batch was", "batches were"),
                               " skipped as not finite"));
   }
-  PrintLine(absl::StrFormat("\nStopped by %s after %s. The best score was %.2f, at batch %s.",
-                            summary.stopped_by, FormatTime(summary.seconds),
-                            100 * summary.best_score, FormatCount(summary.best_batches)));
+  const bool scored = summary.best_batches >= 0;
+  PrintLine(absl::StrCat(
+      "\nStopped by ", summary.stopped_by, " after ", FormatTime(summary.seconds), ".",
+      scored ? absl::StrFormat(" The best score was %.2f, at batch %s.", 100 * summary.best_score,
+                               FormatCount(summary.best_batches))
+             : ""));
   if (summary.exchange.mode == Mode::kAsync) {
     PrintLine(absl::StrFormat("%s of the gradients were used, and %s dropped as too stale.",
                               FormatShare(stats.gradients_used, stats.batches),
@@ -96,7 +100,8 @@ void PrintSummary(const Summary& summary, const std::string& output) {
   }
   PrintLine("Time: " + DescribeShares(summary.time_split));
   if (!summary.advice.empty()) PrintLine(summary.advice);
-  if (!output.empty()) PrintLine(absl::StrCat("Saved in ", output, "/model-best"));
+  if (!output.empty())
+    PrintLine(absl::StrCat("Saved in ", output, "/", scored ? kBestModel : kLastWeights));
 }
 
 }  // namespace peertrain::trainer

@@ -39,7 +39,7 @@ absl::StatusOr<const LaidOutBatch*> LaidOutBatches::At(int64_t index) {
   for (size_t pass = 0; pass < passes.size(); ++pass) {
     docs.clear();
     for (const int32_t doc : passes[pass]) docs.push_back(&loaded[doc]);
-    ner_.LayOut(docs, random.Fork(pass), batch.passes[pass]);
+    network_.LayOut(docs, random.Fork(pass), batch.passes[pass]);
   }
   return &batch;
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "components/ner_model.h"
+#include "components/pipeline_model.h"
 #include "config/config.h"
 #include "training/batch_plan.h"
 #include "training/micro_batches.h"
@@ -24,8 +24,8 @@ struct LaidOutBatch {
 class LaidOutBatches {
  public:
   LaidOutBatches(const TrainingConfig& training, const TrainingData& data, const PassSizes& sizes,
-                 BatchPlan& plan, NerModel& ner)
-      : training_(training), data_(data), sizes_(sizes), plan_(plan), ner_(ner) {}
+                 BatchPlan& plan, PipelineModel& network)
+      : training_(training), data_(data), sizes_(sizes), plan_(plan), network_(network) {}
 
   // Valid until it is released.
   absl::StatusOr<const LaidOutBatch*> At(int64_t index);
@@ -40,7 +40,7 @@ class LaidOutBatches {
   const TrainingData& data_;
   const PassSizes& sizes_;
   BatchPlan& plan_;
-  NerModel& ner_;
+  PipelineModel& network_;
   std::map<int64_t, LaidOutBatch> batches_;
   // Released, and kept for their memory.
   std::vector<LaidOutBatch> spare_;

@@ -70,11 +70,11 @@ absl::Status LayersDevice::status() const {
   return absl::InternalError(absl::StrCat(where_.name(), ": ", failure));
 }
 
-absl::StatusOr<int64_t> LayersDevice::Reserve(NerModel& ner, const PassSizes& sizes,
+absl::StatusOr<int64_t> LayersDevice::Reserve(PipelineModel& network, const PassSizes& sizes,
                                               int64_t other_bytes) {
   if (gpu_ == nullptr) return 0;
   RETURN_IF_ERROR(status());
-  const GpuMemory memory = gpu_->Rehearse([&] { ner.Rehearse(sizes.largest); });
+  const GpuMemory memory = gpu_->Rehearse([&] { network.Rehearse(sizes.largest); });
   const int64_t room = memory.available_bytes - other_bytes - kCudaHeadroom;
   if (memory.needed_bytes > room) {
     const int64_t needed = memory.needed_bytes + other_bytes + kCudaHeadroom;
@@ -84,7 +84,7 @@ absl::StatusOr<int64_t> LayersDevice::Reserve(NerModel& ner, const PassSizes& si
                     " free: ", MendForMemory(sizes, memory.needed_bytes, room));
   }
   // All of a batch's passes are uploaded before the host waits for any.
-  gpu_->ReserveUploads(ner.UploadBytes(std::max(sizes.largest, sizes.largest_batch)));
+  gpu_->ReserveUploads(network.UploadBytes(std::max(sizes.largest, sizes.largest_batch)));
   RETURN_IF_ERROR(status());
   return memory.needed_bytes;
 }

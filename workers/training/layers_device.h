@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "components/ner_model.h"
+#include "components/pipeline_model.h"
 #include "nn/gpu_device.h"
 #include "peertrain/worker_device.h"
 #include "training/micro_batches.h"
@@ -29,9 +29,11 @@ class LayersDevice {
   // Whether all has gone well up to the last wait for the device.
   absl::Status status() const;
 
-  // On a GPU, takes all the memory that `ner` will ever need, and returns its bytes. The refusal
-  // gives the bytes needed, with `other_bytes` that must stay free, and a size that would fit.
-  absl::StatusOr<int64_t> Reserve(NerModel& ner, const PassSizes& sizes, int64_t other_bytes);
+  // On a GPU, takes all the memory that `network` will ever need, and returns its bytes. The
+  // refusal gives the bytes needed, with `other_bytes` that must stay free, and a size that would
+  // fit.
+  absl::StatusOr<int64_t> Reserve(PipelineModel& network, const PassSizes& sizes,
+                                  int64_t other_bytes);
 
  private:
   explicit LayersDevice(WorkerDevice where) : where_(std::move(where)) {}

@@ -47,6 +47,32 @@ int64_t CorporaBytes(const MemoryFactors& factors) {
          batches * kPlanBytesPerBatch;
 }
 
+int64_t FloatsPerRow(const ModelSpec& spec, const HeadSpec& head) {
+  if (head.kind == HeadKind::kNer) {
+    return int64_t{5 + head.ner.hidden_pieces} * head.ner.hidden_width +
+           std::ssize(head.ner.classes);
+  }
+  if (head.kind == HeadKind::kPretraining) {
+    // Only masked words are guessed, which are fewer than a quarter.
+    const int64_t outputs = std::max(256 * head.pretraining.characters, 4 * spec.vectors.width);
+    return (int64_t{5} * head.pretraining.hidden_width + outputs) / 4;
+  }
+  if (!head.categorizes() || !head.textcat.has_bow()) return head.labels;
+  const BowSpec& bow = head.textcat.bow;
+  return int64_t{head.labels} * bow.ngram_size * (bow.overlaps() ? 9 : 1);
+}
+
+// A bag of words is saved with all its zeros, and the kept files stay in memory.
+int64_t SavedExtraBytes(const Pipeline& pipeline) {
+  int64_t bytes = 0;
+  for (const HeadSpec& head : pipeline.layout.spec.heads) {
+    if (!head.categorizes() || !head.textcat.has_bow()) continue;
+    bytes += 3 * sizeof(float) * head.labels * head.textcat.bow.length;
+  }
+  for (const auto& [path, content] : *pipeline.kept) bytes += std::ssize(content);
+  return bytes;
+}
+
 int64_t ModelBytes(const MemoryFactors& factors) {
   const int64_t values = factors.parameters * sizeof(float);
   const int64_t snapshot = kCopiesInSnapshot * values;
@@ -54,7 +80,8 @@ int64_t ModelBytes(const MemoryFactors& factors) {
                                 ? 2 * snapshot
                                 : snapshot + kSnapshotsOfShard * snapshot / factors.workers;
   return (factors.bounds.on_gpu ? values : factors.library_bytes) +
-         std::min(snapshots, kMostSnapshotBytes) + kCopiesForSaving * values;
+         std::min(snapshots, kMostSnapshotBytes) + kCopiesForSaving * values +
+         SavedExtraBytes(factors.data.pipeline);
 }
 
 // A size schedule may go on growing after the first epoch.
@@ -92,11 +119,15 @@ int64_t ReadingBytes(const MemoryFactors& factors) {
 
 }  // namespace
 
-int64_t BytesPerRow(const ModelSpec& spec, int64_t classes) {
-  const int64_t embedding = (2 * std::ssize(spec.rows) + 5) * spec.width;
-  const int64_t encoder = int64_t{3} * spec.depth * spec.width;
-  const int64_t recognizer = int64_t{5 + spec.hidden_pieces} * spec.hidden_width + classes;
-  return sizeof(float) * (embedding + encoder + recognizer);
+int64_t BytesPerRow(const ModelSpec& spec) {
+  int64_t floats = 0;
+  for (const EncoderSpec& encoder : spec.encoders) {
+    floats += (2 * std::ssize(encoder.rows) + 5 + int64_t{3} * encoder.depth) * encoder.width;
+    // On the host too, for each batch that is laid out.
+    if (encoder.static_vectors) floats += 3 * encoder.width + 4 * spec.vectors.width;
+  }
+  for (const HeadSpec& head : spec.heads) floats += FloatsPerRow(spec, head);
+  return sizeof(float) * floats;
 }
 
 int64_t CountParameters(const Model& model) {

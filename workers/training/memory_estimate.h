@@ -14,8 +14,8 @@
 
 namespace peertrain::trainer {
 
-// The activations of one row in training, for a recognizer of this many classes.
-int64_t BytesPerRow(const ModelSpec& spec, int64_t classes);
+// The activations of one row in training.
+int64_t BytesPerRow(const ModelSpec& spec);
 
 int64_t CountParameters(const Model& model);
 

@@ -16,15 +16,27 @@ double NumberAt(const JsonLine& object, const char* key) {
                                                      : std::numeric_limits<double>::quiet_NaN();
 }
 
-std::vector<LabelScores> LabelScoresOf(const JsonLine& line) {
+std::vector<LabelScores> LabelScoresOf(const JsonLine& line, const char* key) {
   std::vector<LabelScores> by_label;
-  const auto per_type = line.find("ents_per_type");
+  const auto per_type = line.find(key);
   if (per_type == line.end() || !per_type->is_object()) return by_label;
   for (const auto& [label, scores] : per_type->items()) {
     by_label.push_back(
         {label, {NumberAt(scores, "p"), NumberAt(scores, "r"), NumberAt(scores, "f")}});
   }
   return by_label;
+}
+
+std::vector<std::pair<std::string, double>> OtherScoresOf(const JsonLine& line) {
+  std::vector<std::pair<std::string, double>> scores;
+  for (const auto& item : line.items()) {
+    for (const char* family : {"tag_", "pos_", "morph_", "sents_", "cats_"}) {
+      if (item.key().starts_with(family) && item.value().is_number()) {
+        scores.emplace_back(item.key(), item.value().get<double>());
+      }
+    }
+  }
+  return scores;
 }
 
 }  // namespace
@@ -47,7 +59,10 @@ void AppendMetricsRows(const std::string& lines, std::vector<MetricsRow>& histor
          .score = NumberAt(line, "score"),
          .best = line.contains("best") && line["best"] == true,
          .total = {NumberAt(line, "ents_p"), NumberAt(line, "ents_r"), NumberAt(line, "ents_f")},
-         .by_label = LabelScoresOf(line)});
+         .by_label = LabelScoresOf(line, "ents_per_type"),
+         .other_scores = OtherScoresOf(line),
+         .by_category = LabelScoresOf(line, "cats_f_per_type"),
+         .has_recognizer = line.contains("ents_per_type")});
   }
 }
 

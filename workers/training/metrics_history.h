@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace peertrain::trainer {
@@ -31,6 +32,10 @@ struct MetricsRow {
   bool best;
   EntityScores total;
   std::vector<LabelScores> by_label;
+  // Of the other components: such as "tag_acc", and a text categorizer's by category.
+  std::vector<std::pair<std::string, double>> other_scores;
+  std::vector<LabelScores> by_category;
+  bool has_recognizer = true;
 };
 
 // Adds a row for each line of `lines` that is an evaluation.

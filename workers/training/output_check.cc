@@ -47,7 +47,7 @@ absl::Status CheckWritable(const fs::path& output) {
 // The name of one, or null.
 const char* FindResult(const fs::path& output) {
   std::error_code error;
-  for (const char* name : {kBestModel, kLastModel, kSummaryFile, kReportFile}) {
+  for (const char* name : {kBestModel, kLastModel, kLastWeights, kSummaryFile, kReportFile}) {
     if (fs::exists(output / name, error)) return name;
   }
   return fs::file_size(output / kMetricsFile, error) > 0 && !error ? kMetricsFile : nullptr;

@@ -10,6 +10,9 @@ namespace peertrain::trainer {
 
 inline constexpr char kBestModel[] = "model-best";
 inline constexpr char kLastModel[] = "model-last";
+// Pretraining writes these two in their place.
+inline constexpr char kLastWeights[] = "model-last.bin";
+inline constexpr char kPretrainedConfig[] = "pretrained.cfg";
 inline constexpr char kMetricsFile[] = "metrics.jsonl";
 inline constexpr char kSummaryFile[] = "summary.json";
 inline constexpr char kReportFile[] = "report.html";

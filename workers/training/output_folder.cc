@@ -5,6 +5,7 @@
 
 #include "base/staging_folder.h"
 #include "base/status.h"
+#include "spacy_io/model_file.h"
 #include "training/output_check.h"
 #include "training/reports.h"
 
@@ -53,12 +54,35 @@ absl::Status OutputFolder::TakeOver() {
   return absl::OkStatus();
 }
 
-absl::Status OutputFolder::Write(const Pipeline& pipeline, bool best,
-                                 const std::string& metrics_line, const Overview& overview) {
+absl::Status OutputFolder::WriteModels(const SavedWeights& saved) {
+  const FileContents files = SerializePipeline(saved.pipeline);
+  for (const char* name : {kBestModel, kLastModel}) {
+    if (std::string_view(name) == kBestModel && !saved.best) continue;
+    RETURN_IF_ERROR(WritePipeline(fs::path(path_) / name, saved.pipeline, files, *staging_,
+                                  written_.contains(name)));
+    written_.insert(name);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status OutputFolder::WritePretrained(const Pipeline& pipeline, int64_t epoch) {
+  const fs::path root = path_;
+  const ModelSpec& spec = pipeline.layout.spec;
+  const std::string bytes =
+      SerializeModel(EncoderNodes(spec.encoders[0], spec.vectors.width), pipeline.tensors);
+  RETURN_IF_ERROR(ReplaceFile(root / kPretrainedConfig, pipeline.config, *staging_).status());
+  RETURN_IF_ERROR(
+      ReplaceFile(root / absl::StrCat("model", epoch, ".bin"), bytes, *staging_).status());
+  return ReplaceFile(root / kLastWeights, bytes, *staging_).status();
+}
+
+absl::Status OutputFolder::Write(const SavedWeights& saved, const std::string& metrics_line,
+                                 const Overview& overview) {
   const fs::path root = path_;
   if (metrics_ == nullptr) RETURN_IF_ERROR(TakeOver());
-  if (best) RETURN_IF_ERROR(WritePipeline(root / kBestModel, pipeline, *staging_));
-  RETURN_IF_ERROR(WritePipeline(root / kLastModel, pipeline, *staging_));
+  RETURN_IF_ERROR(saved.pretraining_epoch
+                      ? WritePretrained(saved.pipeline, *saved.pretraining_epoch)
+                      : WriteModels(saved));
   RETURN_IF_ERROR(AppendWhole(metrics_, root / kMetricsFile, metrics_line));
   AppendMetricsRows(metrics_line, history_);
   RETURN_IF_ERROR(WriteEvents());
@@ -71,12 +95,11 @@ absl::Status OutputFolder::WriteEvents() {
   return absl::OkStatus();
 }
 
-absl::Status OutputFolder::Save(Pipeline pipeline, bool best, std::string metrics_line,
-                                Overview overview) {
+absl::Status OutputFolder::Save(SavedWeights saved, std::string metrics_line, Overview overview) {
   // This worker was rank 0 after that, so it was no other writer's doing.
   if (fenced_off_before_claim_) return Lost();
   RETURN_IF_ERROR(FinishSaving());
-  saving_ = std::async(std::launch::async, &OutputFolder::Write, this, std::move(pipeline), best,
+  saving_ = std::async(std::launch::async, &OutputFolder::Write, this, std::move(saved),
                        std::move(metrics_line), std::move(overview));
   return absl::OkStatus();
 }
@@ -108,6 +131,7 @@ absl::Status OutputFolder::Lost() const {
 void OutputFolder::Release() {
   FinishSaving().IgnoreError();
   metrics_.reset();
+  written_.clear();
   history_.clear();
   events_.reset();
   staging_.reset();

@@ -4,6 +4,7 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,13 @@
 #include "training/metrics_history.h"
 
 namespace peertrain::trainer {
+
+struct SavedWeights {
+  Pipeline pipeline;
+  bool best = false;
+  // If set, only its encoder and its config are saved, as pretraining's of this epoch.
+  std::optional<int64_t> pretraining_epoch;
+};
 
 // Writes all of the output folder but its checkpoints, while this worker is rank 0.
 //
@@ -32,10 +40,10 @@ class OutputFolder {
   // summary.json and all later metrics; until then, earlier results stay whole.
   absl::Status Claim(int64_t evaluated_at);
 
-  // Writes model-best if `best`, model-last, the line of metrics.jsonl, and then the events and the
+  // Writes the weights, the line of metrics.jsonl, and then the events and the
   // report. It does so on another thread, so that no worker waits for the disk; a failure comes
   // from the next call.
-  absl::Status Save(Pipeline pipeline, bool best, std::string metrics_line, Overview overview);
+  absl::Status Save(SavedWeights saved, std::string metrics_line, Overview overview);
   // Waits until all is synced.
   absl::Status FinishSaving();
   absl::Status WriteSummary(const std::string& json);
@@ -48,8 +56,10 @@ class OutputFolder {
 
  private:
   absl::Status TakeOver();
-  absl::Status Write(const Pipeline& pipeline, bool best, const std::string& metrics_line,
+  absl::Status Write(const SavedWeights& saved, const std::string& metrics_line,
                      const Overview& overview);
+  absl::Status WriteModels(const SavedWeights& saved);
+  absl::Status WritePretrained(const Pipeline& pipeline, int64_t epoch);
   absl::Status WriteEvents();
   absl::Status UnlessFencedOff(const absl::Status& status);
   absl::Status Lost() const;
@@ -59,6 +69,8 @@ class OutputFolder {
   int64_t kept_batches_ = 0;
   // Null until the folder is taken over.
   File metrics_;
+  // The pipelines that were written since then.
+  std::set<std::string> written_;
   std::vector<MetricsRow> history_;
   std::optional<EventFile> events_;
   bool fenced_off_before_claim_ = false;

@@ -40,10 +40,9 @@ void PredictChunk(Predictor& predictor, DocChunk& chunk) {
   for (const AnnotatedDoc& doc : chunk) {
     docs.push_back({.words = predictor.lexicon().Intern(doc.source.text, doc.source.tokens)});
   }
-  const std::vector<std::vector<Entity>> entities = predictor.Predict(docs);
-  const Labels labels = {.entities = predictor.labels()};
+  const std::vector<Prediction> predictions = predictor.Predict(docs);
   for (size_t i = 0; i < chunk.size(); ++i) {
-    SetPrediction({.entities = entities[i]}, labels, /*finds_entities=*/true, chunk[i]);
+    SetPrediction(predictions[i], predictor.labels(), predictor.finds_entities(), chunk[i]);
   }
 }
 
@@ -75,6 +74,7 @@ absl::Status Predict(const InferenceOptions& options) {
   RETURN_IF_ERROR(WriteChunk(done, *writer));
   RETURN_IF_ERROR(writer->Finish());
 
+  if (!predictor.warning().empty()) PrintWarning(predictor.warning());
   for (const std::string& warning : reader->Warnings()) PrintWarning(warning);
   PrintLine(absl::StrCat("Wrote ", FormatCount(docs, "document", "documents"),
                          entities > 0 ? " with " + FormatCount(entities, "entity", "entities") : "",

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "components/ner_model.h"
+#include "components/pipeline_model.h"
 #include "components/spacy_layout.h"
 #include "spacy_io/pipeline.h"
 #include "text/lexicon.h"
@@ -17,15 +17,20 @@ namespace peertrain::trainer {
 // A trained pipeline, ours or spaCy's, that predicts on several threads. Not thread-safe itself.
 class Predictor {
  public:
-  static absl::StatusOr<Predictor> Load(const std::string& dir, int threads);
+  // `name` is a folder or an installed package.
+  static absl::StatusOr<Predictor> Load(const std::string& name, int threads);
 
   Tokenizer& tokenizer() { return tokenizer_; }
   Lexicon& lexicon() { return lexicon_; }
-  const std::vector<std::string>& labels() const { return moves_.labels; }
+  const ModelSpec& spec() const { return spec_; }
+  const Labels& labels() const { return labels_; }
+  bool finds_entities() const { return spec_.Find(HeadKind::kNer) != nullptr; }
+  // Of the components that are not run. Empty if there are none.
+  const std::string& warning() const { return warning_; }
 
-  // Each document's entities, which do not depend on the number of threads. The documents' words
-  // must come from lexicon().
-  std::vector<std::vector<Entity>> Predict(std::span<const Doc> docs);
+  // For each document. They do not depend on the number of threads. The documents' words must come
+  // from lexicon().
+  std::vector<Prediction> Predict(std::span<const Doc> docs);
 
  private:
   Predictor(const Pipeline& pipeline, Tokenizer tokenizer, Lexicon lexicon, int threads);
@@ -34,14 +39,15 @@ class Predictor {
   Model AddModel();
 
   ModelSpec spec_;
-  Moves moves_;
+  Labels labels_;
+  std::string warning_;
   Tokenizer tokenizer_;
   Lexicon lexicon_;
   size_t threads_;
   LoadedWeights weights_;
   // One of each for each thread that has had work.
   std::vector<std::unique_ptr<Device>> devices_;
-  std::vector<std::unique_ptr<NerModel>> models_;
+  std::vector<std::unique_ptr<PipelineModel>> models_;
 };
 
 }  // namespace peertrain::trainer

@@ -23,17 +23,39 @@ void DrawTransient(std::string line, int columns) {
 
 }  // namespace
 
-ProgressTable::ProgressTable(int64_t first_batch, std::optional<int64_t> total_batches,
-                             bool may_stop_early)
-    : first_batch_(first_batch),
+std::vector<ProgressTable::ScoreColumn> ProgressTable::ColumnsFor(const ModelSpec& spec) {
+  const auto has = [&](HeadKind kind) { return spec.Find(kind) != nullptr; };
+  if (spec.heads.size() == 1 && has(HeadKind::kNer)) {
+    return {{"P", "ents_p"}, {"R", "ents_r"}, {"F", "ents_f"}};
+  }
+  std::vector<ScoreColumn> columns;
+  if (has(HeadKind::kTagger)) columns.push_back({"tag", "tag_acc"});
+  if (has(HeadKind::kMorphologizer)) {
+    columns.insert(columns.end(), {{"pos", "pos_acc"}, {"morph", "morph_acc"}});
+  }
+  if (has(HeadKind::kSenter)) columns.push_back({"sents", "sents_f"});
+  if (has(HeadKind::kNer)) columns.push_back({"ents", "ents_f"});
+  if (has(HeadKind::kTextcat) || has(HeadKind::kTextcatMultilabel)) {
+    columns.push_back({"cats", "cats_score"});
+  }
+  if (columns.size() > 1) columns.push_back({"score", ""});
+  return columns;
+}
+
+ProgressTable::ProgressTable(const ModelSpec& spec, int64_t first_batch,
+                             std::optional<int64_t> total_batches, bool may_stop_early)
+    : score_columns_(ColumnsFor(spec)),
+      first_batch_(first_batch),
       total_batches_(total_batches),
       may_stop_early_(may_stop_early),
       columns_(std::min(TerminalColumns(), kMaxColumns)),
       start_(ProcessSeconds()) {
   PrintLine("");
-  // With a rank before it, a row fits a terminal of 80 columns.
-  PrintLine(absl::StrFormat("%5s %5s %7s %10s %7s %5s %5s %5s %8s %6s", "time", "epoch", "batches",
-                            "words", "loss", "P", "R", "F", "words/s", "used"));
+  std::string scores;
+  for (const ScoreColumn& column : score_columns_) scores += absl::StrFormat(" %5s", column.title);
+  // With a rank before it, a row of three scores fits a terminal of 80 columns.
+  PrintLine(absl::StrFormat("%5s %5s %7s %10s %7s%s %8s %6s", "time", "epoch", "batches", "words",
+                            "loss", scores, "words/s", "used"));
 }
 
 std::string ProgressTable::Bar(int64_t batches_done, double seconds) const {
@@ -70,12 +92,16 @@ void ProgressTable::EraseBar() {
 
 void ProgressTable::AddRow(const Evaluation& evaluation) {
   EraseBar();
-  const MatchCounts total = Total(evaluation.by_label);
+  std::string scores;
+  for (const ScoreColumn& column : score_columns_) {
+    const double score = column.score.empty() ? evaluation.score.value_or(0)
+                                              : evaluation.scores.ValueOf(column.score);
+    scores += absl::StrFormat(" %5.1f", 100 * score);
+  }
   const std::string used = FormatShare(evaluation.gradients.gradients_used, evaluation.batches);
   PrintLine(absl::StrFormat(
-      "%5s %5d %7s %10s %7.1f %5.1f %5.1f %5.1f %8s %6s%s", FormatTime(evaluation.seconds),
-      evaluation.epoch, FormatCount(evaluation.batches), FormatCount(evaluation.words),
-      evaluation.loss, 100 * total.precision(), 100 * total.recall(), 100 * total.f_score(),
+      "%5s %5d %7s %10s %7.1f%s %8s %6s%s", FormatTime(evaluation.seconds), evaluation.epoch,
+      FormatCount(evaluation.batches), FormatCount(evaluation.words), evaluation.loss, scores,
       FormatCount(evaluation.words_per_second), used, evaluation.best ? " *" : ""));
 }
 

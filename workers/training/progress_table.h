@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "schema/model_spec.h"
 #include "training/reports.h"
 
 namespace peertrain::trainer {
@@ -12,7 +14,8 @@ namespace peertrain::trainer {
 class ProgressTable {
  public:
   // Prints the header. With `may_stop_early`, the time left is an upper bound.
-  ProgressTable(int64_t first_batch, std::optional<int64_t> total_batches, bool may_stop_early);
+  ProgressTable(const ModelSpec& spec, int64_t first_batch, std::optional<int64_t> total_batches,
+                bool may_stop_early);
   ~ProgressTable() { EraseBar(); }
 
   // Cheap enough for every batch: it draws only a few times a second.
@@ -22,8 +25,16 @@ class ProgressTable {
   void EraseBar();
 
  private:
+  struct ScoreColumn {
+    const char* title;
+    // Empty for the weighted score.
+    std::string score;
+  };
+
+  static std::vector<ScoreColumn> ColumnsFor(const ModelSpec& spec);
   std::string Bar(int64_t batches_done, double seconds) const;
 
+  std::vector<ScoreColumn> score_columns_;
   int64_t first_batch_;
   std::optional<int64_t> total_batches_;
   bool may_stop_early_;

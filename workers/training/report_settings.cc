@@ -22,6 +22,18 @@ std::string DescribeCorpus(const CorpusConfig& config, const StoredCorpus& corpu
                       ", ", FormatCount(corpus.words, "word", "words"), ")");
 }
 
+std::string DescribeModel(const ModelSpec& spec) {
+  std::vector<std::string> parts;
+  for (const EncoderSpec& encoder : spec.encoders) {
+    parts.push_back(absl::StrCat(encoder.frozen ? "frozen " : "", "tok2vec of width ",
+                                 encoder.width, ", depth ", encoder.depth, ", rows ",
+                                 absl::StrJoin(encoder.rows, " + "),
+                                 encoder.static_vectors ? ", with static vectors" : ""));
+  }
+  for (const HeadSpec& head : spec.heads) parts.push_back(head.name());
+  return absl::StrJoin(parts, "; ");
+}
+
 std::string DescribeWorkers(const TrainingParts& parts) {
   const int workers = std::ssize(parts.worker.workers());
   std::string text = FormatCount(workers);
@@ -46,16 +58,16 @@ std::string DescribeUpdates(const TrainingParts& parts) {
 
 std::vector<ReportSetting> MainSettings(const TrainingParts& parts) {
   const TrainingConfig& training = parts.config.training;
-  const ModelSpec& spec = parts.config.layout.spec;
   std::vector<ReportSetting> settings = {
       {"config", parts.options.config_file},
-      {"training data", DescribeCorpus(training.train, parts.data.train)},
-      {"dev data", DescribeCorpus(training.dev, parts.data.dev)},
-      {"model", absl::StrCat("width ", spec.width, ", depth ", spec.depth, ", hidden width ",
-                             spec.hidden_width, ", rows ", absl::StrJoin(spec.rows, " + "))},
-      {"workers", DescribeWorkers(parts)},
-      {"mode", parts.options.exchange.Describe()},
-      {"updates", DescribeUpdates(parts)}};
+      {"training data", DescribeCorpus(training.train, parts.data.train)}};
+  if (!parts.data.pretrains()) {
+    settings.push_back({"dev data", DescribeCorpus(training.dev, parts.data.dev)});
+  }
+  settings.insert(settings.end(), {{"model", DescribeModel(parts.data.spec())},
+                                   {"workers", DescribeWorkers(parts)},
+                                   {"mode", parts.options.exchange.Describe()},
+                                   {"updates", DescribeUpdates(parts)}});
   for (const auto& setting : parts.config.values) {
     const auto begins = [&](const char* key) { return setting.first.starts_with(key); };
     if (std::ranges::any_of(kMainKeys, begins)) settings.push_back({setting.first, setting.second});

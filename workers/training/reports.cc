@@ -1,5 +1,6 @@
 #include "training/reports.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 namespace peertrain::trainer {
@@ -29,8 +30,7 @@ OrderedJson SecondsByPart(const TimeSplit& split) {
 
 }  // namespace
 
-std::string ToJson(const Evaluation& evaluation, const ModeOptions& exchange,
-                   const std::vector<std::string>& labels) {
+std::string ToJson(const Evaluation& evaluation, const ModeOptions& exchange) {
   OrderedJson line = {{"format_version", kFormatVersion},
                       {"mode", NameOf(exchange.mode)},
                       {"wire", NameOf(exchange.wire)},
@@ -43,9 +43,9 @@ std::string ToJson(const Evaluation& evaluation, const ModeOptions& exchange,
                       {"grads_used", evaluation.gradients.gradients_used},
                       {"grads_dropped", NotUsed(evaluation.gradients)},
                       {"grads_nonfinite", evaluation.gradients.gradients_nonfinite},
-                      {"score", evaluation.score},
+                      {"score", evaluation.score.value_or(NAN)},
                       {"best", evaluation.best}};
-  line.update(OrderedJson::parse(ScoresToJson(evaluation.by_label, labels)));
+  line.update(OrderedJson::parse(evaluation.scores.ToJson()));
   return Dump(line, -1);
 }
 
@@ -62,11 +62,12 @@ std::string ToJson(const Summary& summary) {
                        {"peak_rss_mb", worker.peak_rss_mb},
                        {"time_split", SecondsByPart(worker.time_split)}});
   }
+  const bool scored = summary.best_batches >= 0;
   const OrderedJson file = {
       {"format_version", kFormatVersion},
       {"stopped_by", summary.stopped_by},
-      {"best_score", summary.best_score},
-      {"best_batches", summary.best_batches},
+      {"best_score", scored ? OrderedJson(summary.best_score) : OrderedJson()},
+      {"best_batches", scored ? OrderedJson(summary.best_batches) : OrderedJson()},
       {"batches", summary.batches},
       {"batches_per_update", summary.batches_per_update},
       {"mode", NameOf(summary.exchange.mode)},
@@ -105,9 +106,8 @@ std::string MetricsUpTo(const std::string& lines, int64_t batches) {
   return kept;
 }
 
-std::string ScoresFileJson(const std::vector<MatchCounts>& by_label,
-                           const std::vector<std::string>& labels, double speed) {
-  OrderedJson file = OrderedJson::parse(ScoresToJson(by_label, labels));
+std::string ScoresFileJson(const Scores& scores, double speed) {
+  OrderedJson file = OrderedJson::parse(scores.ToJson());
   file["speed"] = speed;
   return Dump(file, 2);
 }

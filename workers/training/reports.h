@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "corpus/scorer.h"
+#include "corpus/scores.h"
 #include "peertrain/job.h"
 #include "training/job_time.h"
 #include "training/mode_options.h"
@@ -23,8 +24,9 @@ struct Evaluation {
   double words_per_second = 0;
   // Since the start.
   JobStats gradients;
-  std::vector<MatchCounts> by_label;
-  double score = 0;
+  // Pretraining has none of these three.
+  Scores scores;
+  std::optional<double> score;
   bool best = false;
 };
 
@@ -41,6 +43,7 @@ struct Summary {
   // The key that ended the job: "max_steps", "max_epochs" or "patience".
   std::string stopped_by;
   double best_score = 0;
+  // Negative after pretraining, which has no score.
   int64_t best_batches = 0;
   int64_t batches = 0;
   int batches_per_update = 0;
@@ -63,13 +66,11 @@ struct Summary {
 };
 
 // One line.
-std::string ToJson(const Evaluation& evaluation, const ModeOptions& exchange,
-                   const std::vector<std::string>& labels);
+std::string ToJson(const Evaluation& evaluation, const ModeOptions& exchange);
 std::string ToJson(const Summary& summary);
 // The whole lines of a metrics.jsonl whose evaluations came after at most `batches`.
 std::string MetricsUpTo(const std::string& lines, int64_t batches);
-// For `peertrain evaluate`: spaCy's entity scores, and its `speed` in words a second.
-std::string ScoresFileJson(const std::vector<MatchCounts>& by_label,
-                           const std::vector<std::string>& labels, double speed);
+// For `peertrain evaluate`: spaCy's scores, and its `speed` in words a second.
+std::string ScoresFileJson(const Scores& scores, double speed);
 
 }  // namespace peertrain::trainer

@@ -4,8 +4,9 @@
 #include <cmath>
 
 #include "base/status.h"
-#include "components/ner_model.h"
+#include "components/pipeline_model.h"
 #include "components/size_buckets.h"
+#include "components/spacy_layout.h"
 #include "config/config.h"
 #include "peertrain/worker.h"
 #include "training/batch_plan.h"
@@ -23,10 +24,19 @@ namespace {
 
 constexpr double kMaxRateScale = 4;
 
+bool TrainsCnnFromScratch(const Pipeline& start) {
+  const std::vector<EncoderSpec>& encoders = start.layout.spec.encoders;
+  return start.tensors.empty() && std::any_of(encoders.begin(), encoders.end(),
+                                              [](const EncoderSpec& e) { return !e.frozen; });
+}
+
 // The mean of K gradients is √K times less noisy, so Adam can take steps that much longer. Stale
-// gradients score worse with longer steps, and a local step sees only one batch.
-bool ScalesRate(const ModeOptions& exchange, const OptimizerConfig& optimizer) {
-  return !exchange.no_scale_lr && exchange.StepsOnFreshMean() && optimizer.adam;
+// gradients score worse with longer steps, a local step sees only one batch, and trained weights
+// would be thrown off.
+bool ScalesRate(const ModeOptions& exchange, const OptimizerConfig& optimizer,
+                const Pipeline& start) {
+  return !exchange.no_scale_lr && exchange.StepsOnFreshMean() && optimizer.adam &&
+         TrainsCnnFromScratch(start);
 }
 
 // The schedule's name leaves K out, so that --allow-inexact can change it.
@@ -68,9 +78,9 @@ absl::Status CheckFitsInMemory(const Model& model, const std::string& config_fil
 absl::Status Train(TrainOptions options) {
   const Placement& placement = options.placement;
   const ModeOptions& exchange = options.exchange;
-  ASSIGN_OR_RETURN(const Config config, LoadConfig(options.config_file, options.overrides));
+  const auto load = options.pretrain ? LoadPretrainingConfig : LoadConfig;
+  ASSIGN_OR_RETURN(const Config config, load(options.config_file, options.overrides));
   const TrainingConfig& training = config.training;
-  const ModelSpec& spec = config.layout.spec;
 
   // All this comes before the corpora, which can take long to read.
   const bool founder = placement.arrival == Arrival::kFounder;
@@ -85,12 +95,13 @@ absl::Status Train(TrainOptions options) {
   ASSIGN_OR_RETURN(LayersDevice layers,
                    LayersDevice::Open(device, placement.threads, options.compute));
   const int quorum = Quorum(options, heritage);
-  ASSIGN_OR_RETURN(const TrainingData data, LoadTrainingData(config, options.tokenizer,
-                                                             {.max_memory = options.max_memory,
-                                                              .batches_per_update = quorum}));
+  ASSIGN_OR_RETURN(TrainingData data, LoadTrainingData(config, options.tokenizer,
+                                                       {.max_memory = options.max_memory,
+                                                        .batches_per_update = quorum}));
   ReturnFreedMemory();
 
-  const int margin = spec.depth * spec.window_size;
+  const ModelSpec& spec = data.spec();
+  const int margin = spec.margin();
   BatchPlan plan(data.pieces.lengths, {.batcher = training.batcher,
                                        .seed = training.seed,
                                        .max_steps = training.max_steps,
@@ -99,30 +110,36 @@ absl::Status Train(TrainOptions options) {
                                        .doc_overhead = margin});
   const PassBounds bounds{.max_memory = options.max_memory,
                           .micro_batch = options.micro_batch,
-                          .bytes_per_row = BytesPerRow(spec, std::ssize(data.moves.classes)),
+                          .bytes_per_row = BytesPerRow(spec),
                           .on_gpu = device.is_gpu()};
   const PassSizes pass_sizes =
       SizePasses(plan, data.pieces, margin, PassRows(bounds), device.is_gpu());
 
   Model model;
   const int64_t slice_rows = device.is_gpu() ? PaddedRows(pass_sizes.largest)
-                                             : NerOptions::kCachedSliceRows * placement.threads;
-  NerModel ner(layers.device(), spec, data.moves.classes, data.lexicon.table(), model,
-               {.row_transport = true, .slice_rows = slice_rows});
+                                             : ModelOptions::kCachedSliceRows * placement.threads;
+  PipelineModel network(layers.device(), spec, data.lexicon.table(), model,
+                        {.row_transport = true, .slice_rows = slice_rows});
   RETURN_IF_ERROR(CheckFitsInMemory(model, options.config_file));
+  // They lie at their owners, and each worker copies all of them to score them.
+  const bool averages = training.optimizer.use_averages;
+  const int64_t averages_bytes = averages ? 2 * CountParameters(model) * sizeof(float) : 0;
   const MemoryFactors memory{
       .data = data,
       .training = training,
       .bounds = bounds,
       .sizes = pass_sizes,
       .parameters = CountParameters(model),
-      .library_bytes = LibraryBytes(model, exchange, placement.workers, quorum),
+      .library_bytes = LibraryBytes(model, exchange, placement.workers, quorum) + averages_bytes,
       .workers = placement.workers};
   RETURN_IF_ERROR(CheckMemoryBound(memory));
   if (options.instead_of_training) return options.instead_of_training(config, memory);
   ASSIGN_OR_RETURN(const int64_t reserved_bytes,
-                   layers.Reserve(ner, pass_sizes, memory.library_bytes));
+                   layers.Reserve(network, pass_sizes, memory.library_bytes));
+  ASSIGN_OR_RETURN(model, StartingFrom(spec, model, data.pipeline.tensors));
   SetFacts(data, model);
+  const bool scaled = ScalesRate(exchange, training.optimizer, data.pipeline);
+  data.pipeline.tensors = {};
   SetArithmeticFacts(options, model, recovery);
   for (const auto& [path, value] : config.values) model.SetFact(path, value);
 
@@ -135,7 +152,6 @@ absl::Status Train(TrainOptions options) {
     PrintWarning(text);
   };
 
-  const bool scaled = ScalesRate(exchange, training.optimizer);
   const double rate_scale = scaled ? std::min(std::sqrt(quorum), kMaxRateScale) : 1;
   const JobOptions job{.batches = plan.batches().value_or(kUnlimitedBatches),
                        .batches_per_update = exchange.batches_per_update.value_or(0),
@@ -152,8 +168,9 @@ absl::Status Train(TrainOptions options) {
                        .warn = warn,
                        .recovery = recovery,
                        .items_name = "words"};
+  const Optimizer optimizer = MakeOptimizer(training.optimizer, scaled, rate_scale);
   ASSIGN_OR_RETURN(Worker worker,
-                   Worker::Join(model, MakeOptimizer(training.optimizer, scaled, rate_scale), job));
+                   Worker::Join(model, averages ? optimizer.WithAverages() : optimizer, job));
   const TrainingParts parts{.options = options,
                             .config = config,
                             .data = data,
@@ -162,7 +179,7 @@ absl::Status Train(TrainOptions options) {
                             .pass_sizes = pass_sizes,
                             .rate_scale = rate_scale,
                             .layers = layers,
-                            .ner = ner,
+                            .network = network,
                             .worker = worker,
                             .record = record,
                             .table = table};

@@ -18,6 +18,8 @@ struct MemoryFactors;
 
 struct TrainOptions {
   std::string config_file;
+  // For `peertrain pretrain`.
+  bool pretrain = false;
   std::vector<Override> overrides;
   // Empty saves nothing.
   std::string output;
@@ -38,8 +40,9 @@ struct TrainOptions {
   std::function<absl::Status(const Config&, const MemoryFactors&)> instead_of_training;
 };
 
-// This worker's part in `peertrain train`. Rank 0 prints and saves. Cancelled when the job was
-// stopped or this worker has left it, with an empty message where another worker tells of that.
+// This worker's part in `peertrain train` or `pretrain`. Rank 0 prints and saves. Cancelled when
+// the job was stopped or this worker has left it, with an empty message where another worker tells
+// of that.
 absl::Status Train(TrainOptions options);
 
 }  // namespace peertrain::trainer

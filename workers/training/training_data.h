@@ -8,24 +8,27 @@
 #include "config/config.h"
 #include "corpus/corpus.h"
 #include "peertrain/model.h"
-#include "spacy_io/moves.h"
 #include "text/lexicon.h"
-#include "text/rule_source.h"
 #include "training/pieces.h"
+#include "training/starting_point.h"
 
 namespace peertrain::trainer {
 
-// A job's corpora. Every worker reads all of both.
+// A job's corpora, and the pipeline that they and the config make. Every worker reads all of it.
 struct TrainingData {
-  ChosenRules rules;
+  // All that is saved but the performance. Its tensors are those to start from, and its labels are
+  // the heads' and then those that only the dev data has.
+  Pipeline pipeline;
+  StartNotes notes;
   Lexicon lexicon;
   StoredCorpus train;
   StoredCorpus dev;
   // Of the training documents.
   Pieces pieces;
-  // The model's labels, and after them those that only the dev data has.
-  Labels labels;
-  Moves moves;
+
+  const ModelSpec& spec() const { return pipeline.layout.spec; }
+  // Then there is no dev corpus.
+  bool pretrains() const { return spec().Find(HeadKind::kPretraining) != nullptr; }
 };
 
 struct LoadOptions {
@@ -42,7 +45,7 @@ absl::StatusOr<TrainingData> LoadTrainingData(const Config& config,
 // Has the join refuse a worker that read other data.
 void SetFacts(const TrainingData& data, Model& model);
 
-// Prints the tokenizer, the corpora and the labels, and warns of what was lost from them.
+// Prints the tokenizer, corpora, vectors and labels, and warns of what was lost from them.
 void PrintData(const TrainingData& data, const TrainingConfig& training);
 
 }  // namespace peertrain::trainer

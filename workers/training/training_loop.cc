@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "components/spacy_layout.h"
+#include "corpus/scorer.h"
 #include "training/console.h"
 #include "training/gpu_advice.h"
 #include "training/job_summary.h"
@@ -23,13 +24,11 @@
 namespace peertrain::trainer {
 namespace {
 
-absl::Status CheckFinite(Pause& pause, const Model& model) {
+absl::Status CheckFinite(ParamValues& on_host, const Model& model, int64_t batches) {
   for (int index = 0; index < std::ssize(model.params()); ++index) {
-    const TensorView<const float> values = pause.PullToHost(Param{index});
-    if (values.data() == nullptr) return absl::InternalError("the parameters cannot be read");
+    const std::span values(on_host.Values({index}), model.params()[index].size());
     if (!std::all_of(values.begin(), values.end(), [](float x) { return std::isfinite(x); })) {
-      return absl::OutOfRangeError(absl::StrCat("the parameters are not finite after ",
-                                                pause.stats().batches,
+      return absl::OutOfRangeError(absl::StrCat("the parameters are not finite after ", batches,
                                                 " batches; try a lower learning rate"));
     }
   }
@@ -41,19 +40,6 @@ double WordsPerBatcherSize(const BatcherConfig& batcher, const StoredCorpus& cor
   return std::max(1.0, static_cast<double>(corpus.words) / corpus.docs.size());
 }
 
-absl::Status SumOverWorkers(Worker& worker, std::vector<MatchCounts>& by_label) {
-  std::vector<double> sums;
-  for (const MatchCounts& counts : by_label) {
-    for (const int64_t count : {counts.tp, counts.fp, counts.fn}) sums.push_back(count);
-  }
-  RETURN_IF_ERROR(worker.Sum(sums));
-  auto sum = sums.begin();
-  for (MatchCounts& counts : by_label) {
-    for (int64_t* count : {&counts.tp, &counts.fp, &counts.fn}) *count = *sum++;
-  }
-  return absl::OkStatus();
-}
-
 // Every worker follows the scores and comes to the same decisions. Only rank 0 reports them.
 class TrainingLoop : private TrainingParts {
  public:
@@ -61,7 +47,8 @@ class TrainingLoop : private TrainingParts {
       : TrainingParts(parts),
         training_(config.training),
         state_(record.state()),
-        batches_(training_, data, pass_sizes, plan, ner),
+        batches_(training_, data, pass_sizes, plan, network),
+        weights_(layers.device(), training_.optimizer.use_averages),
         meter_(worker) {}
 
   absl::Status Run() {
@@ -102,7 +89,8 @@ class TrainingLoop : private TrainingParts {
                       WordsPerBatcherSize(training_.batcher, data.train));
       Advise(advice_->AtStart(pass_sizes.mean_batch_words));
     }
-    if (!table) table.emplace(record.restarted_at(), plan.batches(), training_.patience > 0);
+    if (table) return;
+    table.emplace(data.spec(), record.restarted_at(), plan.batches(), training_.patience > 0);
   }
 
   void Advise(const std::string& advice) {
@@ -121,7 +109,10 @@ class TrainingLoop : private TrainingParts {
     const absl::StatusOr<const LaidOutBatch*> laid_out = batches_.At(batch);
     if (!laid_out.ok()) return names;  // Compute meets the same error, and can report it.
     for (const BatchLayout& pass : (*laid_out)->passes) {
-      for (const BatchLayout::Table& table : pass.tables) names.Add(table.param, table.touched);
+      BatchLayout::ForEachTable(pass, [&](const TableLayout& looked_up) {
+        const ParamOptions& how = model.params()[looked_up.param.index].options;
+        if (how.row_transport) names.Add(looked_up.param, looked_up.touched);
+      });
     }
     return names;
   }
@@ -131,7 +122,7 @@ class TrainingLoop : private TrainingParts {
     const double began_at = ProcessSeconds();
     const LaidOutBatch* laid_out = batches_.Ahead(next);
     if (laid_out == nullptr) return;
-    ner.UploadAhead(laid_out->passes.front());
+    network.UploadAhead(laid_out->passes.front());
     batches_.Ahead(after_next);
     meter_.CountAsData(ProcessSeconds() - began_at);
   }
@@ -145,12 +136,12 @@ class TrainingLoop : private TrainingParts {
       // it only when there are peers to send to.
       const bool push = &pass == &laid_out.passes.back() && (workers > 1 || !on_gpu);
       BatchParams params(batch, layers.device(), push);
-      ner.Train(pass, training_.dropout, params);
+      network.Train(pass, training_.dropout, params);
       pushed.Update(params.status());
     }
     if (on_gpu) WorkAhead(batch.index() + workers, batch.index() + 2 * workers);
     // Also after a failed push, or it would count for the first batch after a rollback.
-    const double loss = ner.TakeLoss();
+    const double loss = network.TakeLoss();
     RETURN_IF_ERROR(pushed);
     RETURN_IF_ERROR(layers.status());
     return loss;
@@ -182,19 +173,19 @@ class TrainingLoop : private TrainingParts {
     return BatchResult{.loss = loss, .items = laid_out->words};
   }
 
-  absl::StatusOr<std::vector<MatchCounts>> ScoreDev(Pause& pause) {
-    PauseParams params(pause);
-    std::vector<MatchCounts> by_label(data.labels.entities.size());
+  absl::StatusOr<Scores> ScoreDev() {
+    Scorer scorer(data.spec(), data.pipeline.labels, data.lexicon.table());
     for (const DocRun& run : dev_share_) {
       ASSIGN_OR_RETURN(const ScoringBatch batch, ReadForScoring(data.dev.docs, run));
-      const std::vector<std::vector<Entity>> entities = ner.Predict(batch.DocPointers(), params);
-      for (size_t i = 0; i < entities.size(); ++i) {
-        ScoreDoc(batch.references[i], entities[i], by_label);
+      const std::vector<Prediction> predictions =
+          network.Predict(batch.DocPointers(), weights_.on_device());
+      for (size_t i = 0; i < predictions.size(); ++i) {
+        scorer.Add(batch.docs[i], batch.references[i], predictions[i]);
       }
     }
     RETURN_IF_ERROR(layers.status());
-    RETURN_IF_ERROR(SumOverWorkers(worker, by_label));
-    return by_label;
+    return scorer.Finish({.sum = [&](std::span<double> values) { return worker.Sum(values); },
+                          .gather = [&](const std::string& own) { return worker.Gather(own); }});
   }
 
   // A collective call, in a pause that the JobState does not count yet.
@@ -216,7 +207,8 @@ class TrainingLoop : private TrainingParts {
     FollowRestart();
     const double paused_at = record.Seconds();
     const JobStats& stats = pause.stats();
-    RETURN_IF_ERROR(CheckFinite(pause, model));
+    RETURN_IF_ERROR(weights_.Read(pause));
+    RETURN_IF_ERROR(CheckFinite(weights_.on_host(), model, stats.batches));
     const PlannedBatch* latest = &plan.At(stats.batches - 1);
     const double trained_for = paused_at - state_.resumed_at;
     Evaluation evaluation{.epoch = latest->epoch,
@@ -225,20 +217,23 @@ class TrainingLoop : private TrainingParts {
                           .loss = stats.loss - state_.loss,
                           .words_per_second = (latest->words_so_far - state_.words) / trained_for,
                           .gradients = stats};
-    // The sum of the scores is the collective call that a claim needs.
+    // MeasureTime is the collective call that a claim needs.
     if (OutputFolder* output = Writer()) RETURN_IF_ERROR(output->Claim(state_.batches));
-    ASSIGN_OR_RETURN(evaluation.by_label, ScoreDev(pause));
+    if (!data.pretrains()) {
+      ASSIGN_OR_RETURN(evaluation.scores, ScoreDev());
+    }
     ASSIGN_OR_RETURN(const JobTime time, MeasureTime());
-    evaluation.score = WeightedScore(Total(evaluation.by_label), training_.score_weights);
-    evaluation.best = state_.best.Record(evaluation.score, stats.batches);
+    if (!data.pretrains()) {
+      evaluation.score = WeightedScore(evaluation.scores, training_.score_weights);
+      evaluation.best = state_.best.Record(*evaluation.score, stats.batches);
+    }
     evaluation.seconds = record.Seconds();
     std::string stopped_by = StopReason(pause);
-    RETURN_IF_ERROR(
-        Publish(evaluation, pause,
-                {.output = options.output,
-                 .stopped_by = stopped_by,
-                 .words_per_second = evaluation.words / (state_.train_seconds + trained_for),
-                 .time = time}));
+    RETURN_IF_ERROR(Publish(
+        evaluation, {.output = options.output,
+                     .stopped_by = stopped_by,
+                     .words_per_second = evaluation.words / (state_.train_seconds + trained_for),
+                     .time = time}));
 
     state_.evaluations += 1;
     state_.batches = stats.batches;
@@ -264,23 +259,26 @@ class TrainingLoop : private TrainingParts {
     return state_.best.OutOfPatience(training_.patience, batches) ? "patience" : "";
   }
 
-  absl::Status Publish(const Evaluation& evaluation, Pause& pause, Overview overview) {
+  absl::Status Publish(const Evaluation& evaluation, Overview overview) {
     if (table) {
       table->AddRow(evaluation);
-      if (options.verbosity >= 1) PrintLabelScores(evaluation.by_label, data.labels.entities);
+      if (options.verbosity >= 1) PrintScores(evaluation.scores);
     }
     OutputFolder* output = Writer();
     if (output == nullptr) return absl::OkStatus();
     overview.settings = MainSettings(*this);
-    HostPauseParams params(pause);
-    return output->Save({.layout = config.layout,
-                         .config = config.filled_text,
-                         .tokenizer = data.rules.bytes,
-                         .moves = data.moves,
-                         .tensors = ToSpacy(model, params),
-                         .performance = ScoresToJson(evaluation.by_label, data.labels.entities)},
-                        evaluation.best, ToJson(evaluation, options.exchange, data.labels.entities),
+    SavedWeights saved{.pipeline = data.pipeline, .best = evaluation.best};
+    saved.pipeline.tensors = ToSpacy(data.spec(), model, weights_.on_host());
+    saved.pipeline.performance = evaluation.scores.ToJson();
+    if (data.pretrains()) saved.pretraining_epoch = EpochOfFile(evaluation.epoch - 1);
+    return output->Save(std::move(saved), ToJson(evaluation, options.exchange),
                         std::move(overview));
+  }
+
+  // From 0, as spaCy numbers pretrained weights: the next epoch whose weights it would keep.
+  int64_t EpochOfFile(int64_t epoch) const {
+    const int64_t every = std::max<int64_t>(config.pretraining.save_epoch, 1);
+    return std::min((epoch + every - 1) / every * every, training_.max_epochs - 1);
   }
 
   absl::Status Diverged(const absl::Status& cause) const {
@@ -295,6 +293,7 @@ class TrainingLoop : private TrainingParts {
   const TrainingConfig& training_;
   JobState& state_;
   LaidOutBatches batches_;
+  PauseWeights weights_;
   TimeMeter meter_;
   int64_t restarts_followed_ = -1;
   std::vector<DocRun> dev_share_;

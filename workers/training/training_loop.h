@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "absl/status/status.h"
-#include "components/ner_model.h"
+#include "components/pipeline_model.h"
 #include "config/config.h"
 #include "peertrain/worker.h"
 #include "training/batch_plan.h"
@@ -27,7 +27,7 @@ struct TrainingParts {
   // What the config's learning rate is multiplied by.
   double rate_scale;
   const LayersDevice& layers;
-  NerModel& ner;
+  PipelineModel& network;
   Worker& worker;
   JobRecord& record;
   // Set while this worker is rank 0. Whoever prints must erase its bar first.

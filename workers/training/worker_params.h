@@ -1,6 +1,9 @@
 // The library's views of the parameters, as the layers want them.
 #pragma once
 
+#include <vector>
+
+#include "nn/buffer.h"
 #include "nn/device.h"
 #include "nn/params.h"
 #include "peertrain/worker.h"
@@ -31,25 +34,31 @@ class BatchParams : public ParamGradients {
   absl::Status status_;
 };
 
-// In the memory of the worker's device.
-class PauseParams : public ParamValues {
+// What is evaluated and saved in a pause: the latest values, or their running averages.
+class PauseWeights {
  public:
-  explicit PauseParams(Pause& pause) : pause_(pause) {}
+  PauseWeights(Device& device, bool averaged) : device_(device), averaged_(averaged) {}
 
-  const float* Values(Param param) override { return pause_.Pull(param).data(); }
+  // The two views are valid until the pause ends.
+  absl::Status Read(Pause& pause);
+  ParamValues& on_device() { return on_device_; }
+  ParamValues& on_host() { return on_host_; }
 
  private:
-  Pause& pause_;
-};
+  class Pointers : public ParamValues {
+   public:
+    const float* Values(Param param) override { return by_index[param.index]; }
 
-class HostPauseParams : public ParamValues {
- public:
-  explicit HostPauseParams(Pause& pause) : pause_(pause) {}
+    std::vector<const float*> by_index;
+  };
 
-  const float* Values(Param param) override { return pause_.PullToHost(param).data(); }
-
- private:
-  Pause& pause_;
+  Device& device_;
+  bool averaged_;
+  Pointers on_device_;
+  Pointers on_host_;
+  // By Param::index. The second only on a GPU.
+  std::vector<std::vector<float>> averages_;
+  std::vector<Buffer<float>> uploaded_;
 };
 
 }  // namespace peertrain::trainer

@@ -4,7 +4,7 @@
 
 #include "nn/dropout.h"
 #include "schema/doc.h"
-#include "schema/model_spec.h"
+#include "support/ner_sizes.h"
 
 namespace peertrain::trainer {
 
@@ -21,7 +21,7 @@ struct PlainModel {
   // With `forced`, each state follows from the gold tags and not from the model's choices.
   Result Run(const Doc& doc, Dropout hidden_dropout, bool forced) const;
 
-  ModelSpec spec;
+  NerSizes spec;
   std::vector<Tag> classes;
   WordTable words;
   SpacyTensors tensors;

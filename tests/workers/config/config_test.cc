@@ -84,12 +84,13 @@ void CheckSeries(const std::string& value, const std::vector<double>& expected) 
 
 TEST_CASE("An unfilled config gets spaCy's defaults") {
   const Config config = Unwrap(Parse(""));
-  const ModelSpec& spec = config.layout.spec;
+  const EncoderSpec& spec = config.layout.spec.encoders.at(0);
+  const NerSpec& ner = config.layout.spec.heads.at(0).ner;
   CHECK(spec.attrs == std::vector<std::string>{"ORTH", "SHAPE"});
   CHECK(spec.rows == std::vector<int>{500, 250});
   CHECK(std::vector<int>{spec.width, spec.depth, spec.window_size, spec.maxout_pieces,
-                         spec.hidden_width, spec.hidden_pieces,
-                         spec.oracle_cut_size} == std::vector<int>{48, 3, 2, 4, 16, 2, 100});
+                         ner.hidden_width, ner.hidden_pieces,
+                         ner.oracle_cut_size} == std::vector<int>{48, 3, 2, 4, 16, 2, 100});
   const TrainingConfig& training = config.training;
   CHECK(training.train.path == "a.spacy");
   CHECK(training.dev.path == "b.spacy");
@@ -104,8 +105,8 @@ TEST_CASE("An unfilled config gets spaCy's defaults") {
 
 TEST_CASE("Defaults fill a section only while it names the default function") {
   const std::string sgd = "[training.optimizer]\n@optimizers = \"SGD.v1\"\nlearn_rate = 0.5\n";
-  CheckBadInput(Parse(sgd), "set use_averages = false");
-  const OptimizerConfig optimizer = Unwrap(Parse(sgd + "use_averages = false")).training.optimizer;
+  const OptimizerConfig optimizer = Unwrap(Parse(sgd)).training.optimizer;
+  CHECK(optimizer.use_averages);
   CHECK_FALSE(optimizer.adam);
   CHECK(optimizer.l2 == 0);
 }
@@ -155,8 +156,8 @@ batcher.size = ${big}
   CHECK(config.training.dev.path == "/da\"ta/$HOME.spacy");
   CHECK(config.training.seed == 3);
   CHECK(config.training.batcher.size(0) == 640);
-  CHECK(config.layout.spec.rows == std::vector<int>{3, 9});
-  CHECK(config.layout.spec.attrs == std::vector<std::string>{"NORM", "NORM"});
+  CHECK(config.layout.spec.encoders[0].rows == std::vector<int>{3, 9});
+  CHECK(config.layout.spec.encoders[0].attrs == std::vector<std::string>{"NORM", "NORM"});
   CHECK(config.warnings.empty());
 
   SECTION("the saved config says the same, and still follows its references") {
@@ -216,7 +217,7 @@ TEST_CASE("Overrides reach defaults and whatever refers to the key") {
                                           {"components.tok2vec.model.encode.width", "32"}}));
   CHECK(config.training.seed == 7);
   CHECK(config.training.batcher.size(1) == Approx(500.5));
-  CHECK(config.layout.spec.width == 32);
+  CHECK(config.layout.spec.encoders[0].width == 32);
   CHECK(Unwrap(Parse("", {{"training.batcher.size", "64"}})).training.batcher.size(9) == 64);
   CheckBadInput(Parse("[training.batcher]\nsize = 5", {{"training.batcher.size.start", "9"}}),
                 "use --training.batcher.size");
@@ -260,19 +261,21 @@ TEST_CASE("Values out of range are refused") {
   CheckBadInput(Parse("", {{"paths.dev", "null"}}), "give --paths.dev FILE");
 }
 
-TEST_CASE("What this version lacks is refused when it would have an effect") {
-  CheckRefused("components.tok2vec.model.embed.include_static_vectors", "true", "static vectors");
-  CheckRefused("components.ner.model.use_upper", "false", "set it to true");
-  CheckRefused("components.ner.source", "en_core_web_sm", "trained component");
-  CheckRefused("components.ner.factory", "tagger", "`tagger`");
+TEST_CASE("What peertrain lacks is refused when it would have an effect") {
+  CheckBadInput(Parse("", {{"components.ner.source", "en_core_web_sm"}}), "keep one");
+  CheckRefused("components.ner.factory", "parser", "add it to training.frozen_components");
+  CheckRefused("components.ner.factory", "nre", "did you mean ner?");
   CheckRefused("components.ner.incorrect_spans_key", "bad", "incorrect spans");
-  CheckRefused("nlp.pipeline", R"(["ner"])", "a tok2vec followed by a ner");
-  CheckRefused("training.frozen_components", R"(["tok2vec"])", "frozen");
-  CheckRefused("training.annotating_components", R"(["ner"])", "no annotations");
-  CheckRefused("training.optimizer.use_averages", "true", "averaged");
+  CheckRefused("components.ner.model.extra_state_tokens", "true", "set it to false");
+  CheckRefused("nlp.pipeline", R"(["tok2vec"])", "nothing that peertrain can train");
+  CheckRefused("nlp.pipeline", R"(["tok2vec", "ner", "ner"])", "twice");
+  CheckRefused("training.frozen_components", R"(["nre"])", "did you mean ner?");
+  CheckBadInput(Parse("", {{"nlp.pipeline", R"(["ner", "tok2vec"])"}}), "no tok2vec");
+  CheckBadInput(Parse("", {{"training.frozen_components", R"(["tok2vec"])"}}),
+                "never been trained");
   CheckRefused("training.score_weights.speed", "0.5", "no score that can be weighted");
   CheckRefused("corpora.train.augmenter", R"({"@augmenters": "spacy.lower_case.v1"})", "augmenter");
-  CheckRefused("initialize.init_tok2vec", "weights.bin", "pretrained");
+  CheckRefused("initialize.lookups", R"({"@misc": "spacy.LookupsDataLoader.v1"})", "only spaCy");
   CHECK(Unwrap(Parse("[training.score_weights]\ntag_acc = 0.0\nents_per_type = null\n"
                      "[initialize.components.ner]\n[pretraining]\nmax_epochs = 3\n"))
             .warnings.empty());
@@ -281,7 +284,8 @@ TEST_CASE("What this version lacks is refused when it would have an effect") {
 TEST_CASE("What cannot matter to the result only warns") {
   CheckWarns(Parse("[training.logger]\n@loggers = \"spacy.WandbLogger.v3\"\nproject_name = \"x\""),
              "spacy.WandbLogger.v3");
-  CheckWarns(Parse("", {{"paths.vectors", "en_core_web_lg"}}), "does not use");
+  CheckWarns(Parse("", {{"training.annotating_components", R"(["ner"])"}}), "no annotations");
+  CheckWarns(Parse("", {{"training.score_weights.dep_las", "0.5"}}), "has no effect");
   CheckWarns(Parse("[training]\nseed = 1", {{"system.seed", "2"}}), "has no effect");
   CheckWarns(Parse("[components.tagger]\nfactory = \"tagger\""), "not in nlp.pipeline");
   CheckWarns(Parse("[notes]\nauthor = \"me\""), "nothing refers to it");
@@ -293,15 +297,33 @@ TEST_CASE("Components may have any name") {
                                     {"components.ner", "components.drugs"},
                                     {R"("tok2vec", "ner")", R"("cnn", "drugs")"}});
   const PipelineLayout layout = Unwrap(ParseConfig("my.cfg", text, {})).layout;
-  CHECK(layout.tok2vec_name == "cnn");
-  CHECK(layout.ner_name == "drugs");
+  CHECK(layout.components.at(0).name == "cnn");
+  CHECK(layout.components.at(1).name == "drugs");
+}
+
+TEST_CASE("A component with only a factory gets spaCy's model, with an encoder of its own") {
+  const Config config =
+      Unwrap(Parse("[components.senter]\nfactory = senter\n"
+                   "[components.cats]\nfactory = \"textcat\"\n",
+                   {{"nlp.pipeline", R"(["tok2vec", "senter", "ner", "cats"])"},
+                    {"components.senter.model.tok2vec.width", "20"}}));
+  const ModelSpec& spec = config.layout.spec;
+  REQUIRE(spec.heads.size() == 3);
+  const EncoderSpec& senter = spec.encoders.at(spec.heads[0].encoder);
+  CHECK(senter.prefix == "senter.");
+  CHECK(senter.width == 20);
+  CHECK(senter.rows == std::vector<int>{2000, 1000, 1000, 1000});
+  CHECK(spec.encoders.at(spec.heads[1].encoder).prefix.empty());
+  CHECK(spec.heads[2].textcat.kind == TextcatSpec::Kind::kEnsemble);
+  CHECK(config.training.score_weights.at("sents_f") == Approx(1.0 / 3));
+  CHECK(config.training.train.options.categories);
+  CHECK_FALSE(config.training.train.options.classes[kTagTask]);
 }
 
 TEST_CASE("Score weights are added to the default and normalized") {
   const ScoreWeights weights =
       Unwrap(Parse("", {{"training.score_weights.ents_r", "3"}})).training.score_weights;
-  CHECK(std::vector<double>{weights.precision, weights.recall, weights.f_score} ==
-        std::vector<double>{0, 0.75, 0.25});
+  CHECK(weights == ScoreWeights{{"ents_f", 0.25}, {"ents_r", 0.75}});
   CheckBadInput(Parse("", {{"training.score_weights.ents_f", "null"}}), "all zero");
 }
 
@@ -313,10 +335,7 @@ TEST_CASE("Workers compare settings but not file names") {
 
 TEST_CASE("A trained pipeline's training sections do not matter") {
   const std::string text = kConfig + std::string("[training]\nseed = ${gone.away}\nodd = 1\n");
-  CHECK(Unwrap(ParsePipelineLayout("config.cfg", text)).spec.depth == 3);
-  CheckBadInput(
-      ParsePipelineLayout("config.cfg", absl::StrReplaceAll(text, {{"= false", "= true"}})),
-      "static vectors");
+  CHECK(Unwrap(ParsePipelineLayout("config.cfg", text)).spec.margin() == 6);
 }
 
 TEST_CASE("Schedules give Thinc's values") {

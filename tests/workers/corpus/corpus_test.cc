@@ -78,11 +78,14 @@ TEST_CASE_METHOD(Fixture, "Predictions are scored in the file's tokens") {
   const Corpus corpus = Unwrap(Read(kAwkward));
   constexpr int16_t kPer = 0, kLoc = 1;
   std::vector<MatchCounts> counts(2);
-  CHECK(ScoresToJson(counts, labels).find(R"("ents_f":null)") != std::string::npos);
+  const Labels none;
+  const WordTable no_words;
+  Scorer idle({.heads = {HeadSpec()}}, none, no_words);
+  CHECK(Unwrap(idle.Finish()).ToJson().find(R"("ents_f":null)") != std::string::npos);
   // "York" overlaps the file's "York.", and "maybe" has no tag.
-  ScoreDoc(corpus.references[0], std::vector<Entity>{{1, 2, kPer}, {2, 4, kLoc}, {5, 6, kLoc}},
-           counts);
-  ScoreDoc(corpus.references[3], std::vector<Entity>{{0, 1, kPer}}, counts);
+  ScoreEntities(corpus.references[0], std::vector<Entity>{{1, 2, kPer}, {2, 4, kLoc}, {5, 6, kLoc}},
+                counts);
+  ScoreEntities(corpus.references[3], std::vector<Entity>{{0, 1, kPer}}, counts);
   CHECK(counts[kPer] == MatchCounts{.fp = 1, .fn = 1});
   CHECK(counts[kLoc] == MatchCounts{.tp = 1});
   CHECK(Total(counts).f_score() == 0.5);

@@ -11,7 +11,7 @@ namespace {
 // Returns the number of cases.
 int CheckAllPass(Device& device, const KernelCheckOptions& options) {
   const std::vector<KernelResult> results = CheckKernels(device, options);
-  CHECK(results.size() == 12);
+  CHECK(results.size() == 19);
   int cases = 0;
   for (const KernelResult& result : results) {
     INFO(result.kernel);

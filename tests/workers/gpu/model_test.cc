@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "components/ner_model.h"
+#include "components/pipeline_model.h"
 #include "cuda_emulator/counts.h"
 #include "nn/buffer.h"
 #include "nn/cpu/cpu_device.h"
-#include "support/synthetic_docs.h"
+#include "support/synthetic_pipelines.h"
 #include "workers/gpu/test_gpu.h"
 
 namespace peertrain::trainer {
@@ -15,7 +15,7 @@ namespace {
 using Tensors = std::vector<std::vector<float>>;
 
 // Small, which also makes a near-tie between two pieces or moves unlikely.
-ModelSpec SmallSpec(int window = 1, int depth = 2) {
+NerSizes SmallSizes(int window = 1, int depth = 2) {
   return {.attrs = {"ORTH", "SHAPE"},
           .rows = {37, 11},
           .width = 9,
@@ -26,10 +26,14 @@ ModelSpec SmallSpec(int window = 1, int depth = 2) {
           .oracle_cut_size = 10};
 }
 
+ModelSpec SmallSpec(int window = 1, int depth = 2) {
+  return SmallSizes(window, depth).With(synthetic::Classes());
+}
+
 struct Docs {
   explicit Docs(const std::vector<int>& sizes, uint64_t seed = 0) {
     for (const int size : sizes) {
-      Doc& doc = docs.emplace_back(synthetic::MakeDoc(size, Random(seed).Fork(docs.size())));
+      Doc& doc = docs.emplace_back(synthetic::MakeFullDoc(size, Random(seed).Fork(docs.size())));
       for (size_t i = 6; i < doc.gold.size(); i += 7) {
         if (doc.gold[i].move == Move::kOut) doc.gold[i] = {};
       }
@@ -51,8 +55,8 @@ struct Result {
 // A model on one device, with random values in place of the initial ones, many of which are 0.
 class Rig : public ParamGradients {
  public:
-  Rig(Device& device, const ModelSpec& spec, const NerOptions& options = {})
-      : device_(device), ner_(device, spec, synthetic::Classes(), words_, model_, options) {
+  Rig(Device& device, const ModelSpec& spec, const ModelOptions& options = {})
+      : device_(device), ner_(device, spec, words_, model_, options) {
     for (const ParamSpec& param : model_.params()) {
       std::vector<float> values(param.size());
       Uniform(-0.5f, 0.5f)({}, Random(values_.size()), 0, values);
@@ -66,7 +70,7 @@ class Rig : public ParamGradients {
   void Push(Param) override {}
 
   const Model& model() const { return model_; }
-  NerModel& ner() { return ner_; }
+  PipelineModel& ner() { return ner_; }
 
   void Train(const Docs& docs, uint64_t seed = 0) {
     ner_.LayOut(docs.refs, Random(seed), layout_);
@@ -90,9 +94,9 @@ class Rig : public ParamGradients {
 
  private:
   Device& device_;
-  const WordTable words_ = synthetic::Words();
+  const WordTable words_ = synthetic::Words(4);
   Model model_;
-  NerModel ner_;
+  PipelineModel ner_;
   BatchLayout layout_;
   std::vector<Buffer<float>> values_;
   std::vector<Buffer<float>> gradients_;
@@ -120,7 +124,7 @@ TEST_CASE("A GPU's loss, gradients and predictions are the CPU's", "[gpu]") {
   if (gpu == nullptr) return;
   const ModelSpec spec =
       GENERATE(SmallSpec(1, 2), SmallSpec(2, 1), SmallSpec(0, 1), SmallSpec(1, 0));
-  CAPTURE(spec.window_size, spec.depth);
+  CAPTURE(spec.encoders[0].window_size, spec.encoders[0].depth);
   CpuDevice cpu(ReferenceKernels(), 1);
   const auto device = gpu->MakeLayersDevice(Precision::kFp32, true);
   Rig expected(cpu, spec);
@@ -132,7 +136,38 @@ TEST_CASE("A GPU's loss, gradients and predictions are the CPU's", "[gpu]") {
     CheckClose(expected.model(), expected.Run(docs), actual.Run(docs), kRounding);
     const auto entities = expected.ner().Predict(docs.refs, expected);
     CHECK(actual.ner().Predict(docs.refs, actual) == entities);
-    if (sizes.size() > 1) CHECK_FALSE(entities[0].empty());
+    if (sizes.size() > 1) CHECK_FALSE(entities[0].entities.empty());
+  }
+  CheckNone(device->failure());
+}
+
+TEST_CASE("Every head trains and predicts on a GPU as on the CPU", "[gpu]") {
+  const auto gpu = OpenTestGpu();
+  if (gpu == nullptr) return;
+  using enum PretrainingSpec::Target;
+  const ModelSpec spec =
+      GENERATE(synthetic::Everything(), synthetic::Pretraining(kCharacters),
+               synthetic::Pretraining(kVectorByCosine),
+               synthetic::Alone(synthetic::Categorizer(TextcatSpec::Kind::kMean, false)),
+               synthetic::Alone(synthetic::Categorizer(TextcatSpec::Kind::kBow, true)));
+  CAPTURE(spec.heads[0].name());
+  CpuDevice cpu(ReferenceKernels(), 1);
+  const auto device = gpu->MakeLayersDevice(Precision::kFp32, true);
+  Rig expected(cpu, spec);
+  Rig actual(*device, spec, {.slice_rows = 64});
+
+  const Docs docs({77, 0, 1, 2, 21});
+  const Result on_cpu = expected.Run(docs);
+  CHECK(on_cpu.loss > 0);
+  CheckClose(expected.model(), on_cpu, actual.Run(docs), kRounding);
+  const std::vector<Prediction> wanted = expected.ner().Predict(docs.refs, expected);
+  const std::vector<Prediction> found = actual.ner().Predict(docs.refs, actual);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    CHECK(found[i].entities == wanted[i].entities);
+    CHECK(found[i].classes == wanted[i].classes);
+    for (size_t label = 0; label < wanted[i].categories.size(); ++label) {
+      CHECK(found[i].categories[label] == Approx(wanted[i].categories[label]).margin(kRounding));
+    }
   }
   CheckNone(device->failure());
 }
@@ -160,8 +195,9 @@ TEST_CASE("TF32 and bf16 round, and still point the CPU's way", "[gpu]") {
   const auto gpu = OpenTestGpu();
   if (gpu == nullptr) return;
   // Multiples of 8, or cuBLAS may choose not to use tensor cores.
-  ModelSpec spec = SmallSpec();
-  spec.width = spec.hidden_width = 16;
+  NerSizes sizes = SmallSizes();
+  sizes.width = sizes.hidden_width = 16;
+  const ModelSpec spec = sizes.With(synthetic::Classes());
   const Docs docs({97, 31});
   CpuDevice cpu(ReferenceKernels(), 1);
   Rig expected(cpu, spec);
@@ -207,9 +243,10 @@ TEST_CASE("After a rehearsal no batch allocates, and each waits once", "[gpu]") 
     return;
   }
   constexpr int kRows = 203;
+  const ModelSpec spec = GENERATE(SmallSpec(), synthetic::Everything());
   for (const Precision precision : {Precision::kFp32, Precision::kBf16}) {
     const auto device = gpu->MakeLayersDevice(precision, true);
-    Rig rig(*device, SmallSpec(), {.slice_rows = kRows});
+    Rig rig(*device, spec, {.slice_rows = kRows});
     const GpuMemory memory = device->Rehearse([&] { rig.ner().Rehearse(kRows); });
     REQUIRE(memory.needed_bytes <= memory.available_bytes);
     device->ReserveUploads(rig.ner().UploadBytes(kRows));

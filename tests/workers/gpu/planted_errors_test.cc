@@ -27,6 +27,8 @@ enum class Fault {
   kStartsWalksClosed,
   kHidesNan,
   kReadsWrongWeights,
+  kForgetsSmoothing,
+  kSumsForMean,
 };
 
 // The reference, with one mistake of a kind that GPU code has.
@@ -133,6 +135,29 @@ class FaultyDevice final : public Device {
     cpu_.StatesBackward(seen, steps, d_hidden, gradients);
   }
 
+  void Activate(Activation activation, Matrix x) override { cpu_.Activate(activation, x); }
+  void ActivateBackward(Activation activation, ConstMatrix y, Matrix gradient) override {
+    cpu_.ActivateBackward(activation, y, gradient);
+  }
+  void BestClasses(ConstMatrix scores, int32_t* best) override { cpu_.BestClasses(scores, best); }
+  void ClassLoss(const int32_t* classes, float smoothing, Matrix scores, Write write,
+                 double* loss) override {
+    cpu_.ClassLoss(classes, Has(Fault::kForgetsSmoothing) ? 0 : smoothing, scores, write, loss);
+  }
+  void TargetLoss(Distance distance, ConstMatrix targets, Matrix y, Write write,
+                  double* loss) override {
+    cpu_.TargetLoss(distance, targets, y, write, loss);
+  }
+  void Pool(const Pooling& pooling, ConstMatrix x, Write write, Matrix y) override {
+    cpu_.Pool(pooling, x, write, y);
+  }
+  void PoolBackward(const Pooling& pooling, ConstMatrix x, ConstMatrix y, ConstMatrix dy, Matrix dx,
+                    float* d_logits) override {
+    Pooling seen = pooling;
+    if (Has(Fault::kSumsForMean)) seen.totals = nullptr;
+    cpu_.PoolBackward(seen, x, y, dy, dx, d_logits);
+  }
+
  private:
   bool Has(Fault fault) const { return fault == fault_; }
   static void Change(Matrix m, float (*change)(float)) {
@@ -165,7 +190,8 @@ TEST_CASE("A planted error fails its kernel's check and no other, with the cause
       Plant{kChangesInput, "MaxoutBlockBackward", "normalized["},
       Plant{kForgetsClosedRow, "CloseStates", "hidden["}, Plant{kStartsWalksClosed, "RunWalks", ""},
       Plant{kHidesNan, "TransitionLoss", "a NaN score: loss[0, 0] is 0"},
-      Plant{kReadsWrongWeights, "StatesBackward", "d_tokens["});
+      Plant{kReadsWrongWeights, "StatesBackward", "d_tokens["},
+      Plant{kForgetsSmoothing, "ClassLoss", "scores["}, Plant{kSumsForMean, "PoolBackward", "dx["});
   FaultyDevice device(plant.fault);
   std::set<std::string> failed;
   for (const KernelResult& result : CheckKernels(device)) {

@@ -10,6 +10,9 @@
 #include "io/files.h"
 #include "io/msgpack.h"
 #include "spacy_io/model_nodes.h"
+#include "spacy_io/trained_components.h"
+#include "spacy_io/vocab.h"
+#include "support/ner_sizes.h"
 #include "support/scratch_dir.h"
 #include "support/test.h"
 
@@ -35,15 +38,20 @@ absl::StatusOr<Moves> FromJson(const std::string& json) {
 
 // Its weights count up from `first`.
 Pipeline MakePipeline(float first) {
-  Pipeline pipeline = {
-      .layout = {.spec = {.attrs = {"ORTH", "SHAPE"}, .rows = {500, 7}, .width = 8, .depth = 2}},
-      .config = "config",
-      .tokenizer = "rules",
-      .norms = {{UINT64_MAX, "norm"}},
-      .moves = MovesFromCounts(Strings{"a", "b"}, std::vector<int64_t>{2, 5}),
-      .performance = R"({"ents_f":0.5})"};
+  const Moves moves = MovesFromCounts(Strings{"a", "b"}, std::vector<int64_t>{2, 5});
+  const NerSizes sizes{.attrs = {"ORTH", "SHAPE"}, .rows = {500, 7}, .width = 8, .depth = 2};
+  Pipeline pipeline = {.layout = {.components = {{"tok2vec", "tok2vec", 0}, {"ner", "ner", -1, 0}},
+                                  .spec = sizes.With(moves.classes)},
+                       .config = "config",
+                       .tokenizer = "rules",
+                       .labels = {.entities = moves.labels},
+                       .moves = moves,
+                       .performance = R"({"ents_f":0.5})"};
+  (*pipeline.kept)["vocab/lookups.bin"] =
+      MsgWriter().Map(1).String("lexeme_norm").Map(1).Integer(UINT64_MAX).String("norm").Take();
   const ModelSpec& spec = pipeline.layout.spec;
-  for (const auto& nodes : {Tok2VecNodes(spec), NerNodes(spec, pipeline.moves.classes.size())}) {
+  for (const auto& nodes :
+       {EncoderNodes(spec.encoders[0], 0), HeadNodes(spec, spec.heads[0], true)}) {
     for (const ModelNode& node : nodes) {
       for (const auto& [name, shape] : node.shapes) {
         SpacyTensor& tensor = pipeline.tensors[node.layer + "/" + name] = {shape};
@@ -60,7 +68,7 @@ void CheckHolds(const std::string& dir, const Pipeline& expected) {
   const Pipeline found = Unwrap(ReadPipeline(dir, expected.layout));
   CHECK(found.config == expected.config);
   CHECK(found.tokenizer == expected.tokenizer);
-  CHECK(found.norms == expected.norms);
+  CHECK(Unwrap(ReadNorms(dir)) == NormTable{{UINT64_MAX, "norm"}});
   CHECK(found.performance == expected.performance);
   CHECK(Names(found.moves) == Names(expected.moves));
   for (const auto& [name, tensor] : expected.tensors) {
@@ -70,11 +78,11 @@ void CheckHolds(const std::string& dir, const Pipeline& expected) {
 }
 
 // As the folder's next writer.
-absl::Status Save(const std::string& dir, const Pipeline& pipeline) {
+absl::Status Save(const std::string& dir, const Pipeline& pipeline, bool again = false) {
   const std::filesystem::path parent = std::filesystem::path(dir + "/..").lexically_normal();
   ASSIGN_OR_RETURN(const auto staging, StagingFolder::Create(parent));
   RETURN_IF_ERROR(staging->FenceOffEarlierWriters());
-  return WritePipeline(dir, pipeline, *staging);
+  return WritePipeline(dir, pipeline, SerializePipeline(pipeline), *staging, again);
 }
 
 // Saves in a child process whose files cannot grow beyond `bytes`. Returns its wait status.
@@ -131,6 +139,26 @@ TEST_CASE("A saved pipeline") {
     CHECK_FALSE(std::filesystem::exists(dir + "/stale"));
     CHECK(scratch.List() == std::set<std::string>{"model"});
   }
+  SECTION("takes over the kept files of the same job's last save, unless they were changed") {
+    const std::string lookups = dir + "/vocab/lookups.bin";
+    std::filesystem::create_hard_link(lookups, scratch / "first");
+    REQUIRE_OK(Save(dir, pipeline, /*again=*/true));
+    CHECK(std::filesystem::equivalent(lookups, scratch / "first"));
+    std::filesystem::resize_file(lookups, 1);
+    REQUIRE_OK(Save(dir, pipeline, /*again=*/true));
+    CheckHolds(dir, pipeline);
+  }
+  SECTION("takes new labels after its own, with no weights and the lowest bias") {
+    const std::vector<float> bias = pipeline.tensors["ner.upper/b"].values;
+    pipeline.labels.entities = {"a", "b", "z", "c"};
+    AddLabels(4, pipeline.layout.spec.heads[0], pipeline);
+    CHECK(Names(pipeline.moves).ends_with("U O Bz Iz Lz Uz Bc Ic Lc Uc "));
+    CHECK(pipeline.tensors["ner.upper/W"].values.back() == 0);
+    CHECK(pipeline.tensors["ner.upper/b"].values[9] == bias[9]);
+    CHECK(pipeline.tensors["ner.upper/b"].values[17] == bias[0]);
+    REQUIRE_OK(Save(dir, pipeline));
+    CheckHolds(dir, pipeline);
+  }
   SECTION("survives a save that runs out of room") {
     const int status = SaveWithLimit(dir, MakePipeline(1), 10'000, SIG_IGN);
     CHECK((WIFEXITED(status) && WEXITSTATUS(status) == 1));
@@ -145,9 +173,9 @@ TEST_CASE("A saved pipeline") {
     CHECK(scratch.List() == std::set<std::string>{"model"});
   }
   SECTION("is refused under a config of other sizes") {
-    pipeline.layout.spec.rows[1] = 9;
+    pipeline.layout.spec.encoders[0].rows[1] = 9;
     CheckBadInput(ReadPipeline(dir, pipeline.layout), "embed.1/E has the shape [7, 8]");
-    pipeline.layout.spec.depth = 3;
+    pipeline.layout.spec.encoders[0].depth = 3;
     CheckBadInput(ReadPipeline(dir, pipeline.layout), "layers");
   }
   SECTION("is refused with a truncated file") {
@@ -155,7 +183,9 @@ TEST_CASE("A saved pipeline") {
         GENERATE("tok2vec/model", "ner/model", "ner/moves", "meta.json", "vocab/lookups.bin");
     const std::string bytes = Unwrap(ReadFile(dir + "/" + name));
     scratch.Write("model/" + name, bytes.substr(0, bytes.size() / 2));
-    CheckBadInput(ReadPipeline(dir, pipeline.layout), name);
+    absl::Status status = ReadPipeline(dir, pipeline.layout).status();
+    status.Update(ReadNorms(dir).status());
+    CheckBadInput(status, name);
   }
   SECTION("is refused in a later format") {
     scratch.Write("model/meta.json", R"({"peertrain": {"format": 2}})");

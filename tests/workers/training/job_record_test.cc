@@ -37,7 +37,7 @@ Pipeline PipelineBy(const std::string& writer) {
 // The pause after `batches`, in a job that has one every 10.
 absl::Status Evaluate(OutputFolder& output, const std::string& writer, int batches) {
   RETURN_IF_ERROR(output.Claim(batches - 10));
-  RETURN_IF_ERROR(output.Save(PipelineBy(writer), /*best=*/true, Line(batches), {}));
+  RETURN_IF_ERROR(output.Save({PipelineBy(writer), /*best=*/true}, Line(batches), {}));
   return output.FinishSaving();
 }
 
@@ -95,7 +95,7 @@ TEST_CASE("A snapshot waits for the models that it stands for") {
   const test::ScratchDir dir;
   JobRecord record(dir / "", Arrival::kFounder);
   REQUIRE_OK(record.output()->Claim(0));
-  REQUIRE_OK(record.output()->Save(PipelineBy("first"), /*best=*/true, Line(10), {}));
+  REQUIRE_OK(record.output()->Save({PipelineBy("first"), /*best=*/true}, Line(10), {}));
   REQUIRE_OK(record.Save());
   CHECK(Unwrap(ReadFile(dir / "metrics.jsonl")) == Line(10));
 }
@@ -129,7 +129,7 @@ TEST_CASE("The output folder after its writer has changed") {
   SECTION("is closed to the old one, which fails only if no rollback explains that") {
     REQUIRE_OK(old.Claim(30));
     REQUIRE_OK(Evaluate(next, "next", 20));
-    REQUIRE_OK(old.Save(PipelineBy("old"), /*best=*/true, Line(40), {}));
+    REQUIRE_OK(old.Save({PipelineBy("old"), /*best=*/true}, Line(40), {}));
     REQUIRE_OK(old.WriteSummary("{}"));
     CHECK_FALSE(old.CheckKept().ok());
     test::CheckError(Evaluate(old, "old", 50), absl::StatusCode::kInternal, "moved or deleted");
@@ -141,7 +141,7 @@ TEST_CASE("The output folder after its writer has changed") {
     OutputFolder frozen(dir / "");
     REQUIRE_OK(frozen.Claim(0));
     REQUIRE_OK(Evaluate(next, "next", 20));
-    REQUIRE_OK(frozen.Save(PipelineBy("frozen"), /*best=*/true, Line(10), {}));
+    REQUIRE_OK(frozen.Save({PipelineBy("frozen"), /*best=*/true}, Line(10), {}));
     frozen.Release();
     REQUIRE_OK(frozen.Claim(0));
     REQUIRE_OK(Evaluate(next, "next", 30));
@@ -169,7 +169,7 @@ TEST_CASE("The output folder after its writer has changed") {
     const auto killed = Unwrap(StagingFolder::Create(dir / ""));
     fs::rename(dir / "model-best", killed->path() / "model-best.old");
     REQUIRE_OK(next.Claim(30));
-    REQUIRE_OK(next.Save(PipelineBy("old"), /*best=*/false, Line(40), {}));
+    REQUIRE_OK(next.Save({PipelineBy("old"), /*best=*/false}, Line(40), {}));
     REQUIRE_OK(next.FinishSaving());
     check_holds("old", Line(10) + Line(20) + Line(30) + Line(40));
   }

@@ -188,10 +188,10 @@ TEST_CASE("A tie gives a new best model but no new patience") {
   CHECK_FALSE(best.OutOfPatience(0, 400));
 }
 
-TEST_CASE("The score weighs precision, recall and F") {
-  const MatchCounts counts{.tp = 1, .fp = 0, .fn = 3};
-  CHECK(WeightedScore(counts, {.precision = 0.25, .recall = 0.5, .f_score = 0.25}) ==
-        Approx(0.25 + 0.125 + 0.1));
+TEST_CASE("The score is weighted, and one that is null counts as 0") {
+  const Scores scores{.values = {{"ents_p", 1}, {"ents_r", 0.25}, {"tag_acc", NAN}}};
+  CHECK(WeightedScore(scores, {{"ents_p", 0.25}, {"ents_r", 0.5}, {"tag_acc", 0.25}}) ==
+        Approx(0.25 + 0.125));
 }
 
 TEST_CASE("Workers share the evaluation evenly, in the same batches for any number of them") {

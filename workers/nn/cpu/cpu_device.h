@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numeric>
+
 #include "nn/buffer.h"
 #include "nn/cpu/kernels.h"
 #include "nn/cpu/thread_team.h"
@@ -8,7 +10,8 @@
 namespace peertrain::trainer {
 
 // Host memory, and kernels shared out among threads. Results depend on the number of threads, but
-// not on their timing. The entity recognizer's kernels are in cpu_states.cc.
+// not on their timing. The entity recognizer's kernels are in cpu_states.cc, and those of the
+// other components in cpu_outputs.cc.
 class CpuDevice final : public Device {
  public:
   CpuDevice(const CpuKernels& kernels, int threads) : kernels_(kernels), team_(threads) {}
@@ -50,10 +53,35 @@ class CpuDevice final : public Device {
   void StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,
                       const StateGradients& gradients) override;
 
+  void Activate(Activation activation, Matrix x) override;
+  void ActivateBackward(Activation activation, ConstMatrix y, Matrix gradient) override;
+  void BestClasses(ConstMatrix scores, int32_t* best) override;
+  void ClassLoss(const int32_t* classes, float smoothing, Matrix scores, Write write,
+                 double* loss) override;
+  void TargetLoss(Distance distance, ConstMatrix targets, Matrix y, Write write,
+                  double* loss) override;
+  void Pool(const Pooling& pooling, ConstMatrix x, Write write, Matrix y) override;
+  void PoolBackward(const Pooling& pooling, ConstMatrix x, ConstMatrix y, ConstMatrix dy, Matrix dx,
+                    float* d_logits) override;
+
  private:
   // The least work that is worth a thread. Both are multiples of the tuned kernels' tiles.
   static constexpr int64_t kRowGrain = 24;
   static constexpr int64_t kColumnGrain = 16;
+
+  // Writes the sum of row_loss(part of the split, row).
+  template <typename RowLoss>
+  void SumLosses(const Split& split, const RowLoss& row_loss, Write write, double* loss) {
+    double* losses = losses_.Resize(split.parts).data;
+    team_.Run(split.parts, [&](int64_t part) {
+      const int64_t end = split.first(part + 1);
+      double sum = 0;
+      for (int64_t row = split.first(part); row < end; ++row) sum += row_loss(part, row);
+      losses[part] = sum;
+    });
+    const double total = std::accumulate(losses, losses + split.parts, 0.0);
+    *loss = write == Write::kAdd ? *loss + total : total;
+  }
 
   void ClosedStatesBackward(const Step* steps, const StateGradients& gradients);
   void OpenStatesBackward(const StateLayer& layer, const Step* steps,

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "nn/cpu/cpu_device.h"
+#include "nn/cpu/softmax.h"
 
 namespace peertrain::trainer {
 namespace {
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // The first of the best valid classes. It is a valid one even if the scores are NaN.
 Tag BestValid(const Transitions& transitions, State state, int32_t row) {
@@ -40,19 +38,6 @@ int64_t FindCheapest(const Transitions& transitions, int32_t row, int32_t* cheap
     if (free == any_free) cheapest[count++] = static_cast<int32_t>(c);
   }
   return count;
-}
-
-// In place. Any value that is not finite spoils the result.
-void Softmax(std::span<float> values) {
-  float top = -kInfinity;
-  for (const float value : values) top = std::max(top, value);
-  float sum = 0;
-  for (float& value : values) {
-    value = std::exp(value - top) + 0 * value;
-    sum += value;
-  }
-  const float scale = 1 / sum;
-  for (float& value : values) value *= scale;
 }
 
 // Turns one row's scores into their gradient, and returns the row's share of the loss.
@@ -141,17 +126,11 @@ void CpuDevice::TransitionLoss(const Transitions& transitions, Objective objecti
   // The spare columns keep threads off each other's cache lines.
   const Indices cheapest = indices_.Resize(split.parts, transitions.scores.cols + kColumnGrain);
   const Matrix targets = per_thread_.Resize(split.parts, cheapest.cols);
-  double* losses = losses_.Resize(split.parts).data;
-  team_.Run(split.parts, [&](int64_t part) {
-    const int64_t end = split.first(part + 1);
-    double sum = 0;
-    for (auto row = static_cast<int32_t>(split.first(part)); row < end; ++row) {
-      sum += RowLoss(transitions, objective, row, cheapest.row(part), targets.row(part));
-    }
-    losses[part] = sum;
-  });
-  const double total = std::accumulate(losses, losses + split.parts, 0.0);
-  *loss = write == Write::kAdd ? *loss + total : total;
+  const auto row_loss = [&](int64_t part, int64_t row) {
+    return RowLoss(transitions, objective, static_cast<int32_t>(row), cheapest.row(part),
+                   targets.row(part));
+  };
+  SumLosses(split, row_loss, write, loss);
 }
 
 void CpuDevice::StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,

@@ -61,6 +61,17 @@ class CudaDevice final : public GpuDevice {
   void StatesBackward(const StateLayer& layer, const Step* steps, ConstMatrix d_hidden,
                       const StateGradients& gradients) override;
 
+  void Activate(Activation activation, Matrix x) override;
+  void ActivateBackward(Activation activation, ConstMatrix y, Matrix gradient) override;
+  void BestClasses(ConstMatrix scores, int32_t* best) override;
+  void ClassLoss(const int32_t* classes, float smoothing, Matrix scores, Write write,
+                 double* loss) override;
+  void TargetLoss(Distance distance, ConstMatrix targets, Matrix y, Write write,
+                  double* loss) override;
+  void Pool(const Pooling& pooling, ConstMatrix x, Write write, Matrix y) override;
+  void PoolBackward(const Pooling& pooling, ConstMatrix x, ConstMatrix y, ConstMatrix dy, Matrix dx,
+                    float* d_logits) override;
+
  private:
   void Gemm(Product product, Operand a, Operand b, Write write, Matrix c);
   // x itself, or else its copy in `memory`, when its rows overlap or blocks compute in bf16.
@@ -69,6 +80,8 @@ class CudaDevice final : public GpuDevice {
   template <typename T>
   Operand PiecesBackward(BlockTensors<const float> block, Dropout dropout, const BlockTrace& trace,
                          ConstMatrix dy, BlockTensors<float> d_block);
+
+  void SumLosses(const float* losses, int64_t rows, Write write, double* total);
 
   // Makes it large enough for `bytes`. Null after a failure.
   void* PinnedForDownload(size_t bytes);

@@ -5,6 +5,7 @@
 
 #include "nn/cuda/column_sums.cuh"
 #include "nn/cuda/cuda_device.h"
+#include "nn/cuda/warp_rows.cuh"
 
 namespace peertrain::trainer {
 namespace {
@@ -57,14 +58,7 @@ struct Scored {
         best = c;
       }
     }
-    for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-      const float other_top = __shfl_xor_sync(kAllLanes, top, distance);
-      const int other = __shfl_xor_sync(kAllLanes, best, distance);
-      if (other_top > top || (other_top == top && other < best)) {
-        top = other_top;
-        best = other;
-      }
-    }
+    best = WarpBest(top, best);
     return best == INT_MAX ? Tag{Move::kOut} : classes[best];
   }
 };

@@ -4,22 +4,15 @@
 
 #include "base/cuda/threads.cuh"
 #include "nn/cuda/cuda_device.h"
+#include "nn/cuda/warp_rows.cuh"
 
 namespace peertrain::trainer {
 namespace {
 
 using cuda::kAllLanes;
-using cuda::kBlockThreads;
 using cuda::kWarp;
 using cuda::Lane;
 using cuda::WarpSum;
-
-__device__ float WarpMax(float value) {
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
-  }
-  return value;
-}
 
 // The valid classes that cost least at one row.
 struct Oracle {
@@ -34,9 +27,6 @@ struct Oracle {
            (!any_free || IsFree(classes[c], state, tokens, row));
   }
 };
-
-// Any score that is not finite spoils the result.
-__device__ float Odds(float score, float top) { return expf(score - top) + 0 * score; }
 
 __global__ void RowLossKernel(const Tag* classes, const Token* tokens, const Step* steps,
                               float smoothing, float entity_margin, Matrix all_scores,
@@ -96,19 +86,6 @@ __global__ void RowLossKernel(const Tag* classes, const Token* tokens, const Ste
   if (Lane() == 0) losses[row] = loss;
 }
 
-// For one block.
-__global__ void TotalKernel(const float* losses, int64_t rows, Write write, double* total) {
-  __shared__ double warp_sums[kBlockThreads / kWarp];
-  double sum = 0;
-  for (int64_t row = threadIdx.x; row < rows; row += kBlockThreads) sum += losses[row];
-  sum = WarpSum(sum);
-  if (Lane() == 0) warp_sums[threadIdx.x / kWarp] = sum;
-  __syncthreads();
-  if (threadIdx.x != 0) return;
-  for (int warp = 1; warp < kBlockThreads / kWarp; ++warp) sum += warp_sums[warp];
-  *total = write == Write::kAdd ? *total + sum : sum;
-}
-
 }  // namespace
 
 void CudaDevice::TransitionLoss(const Transitions& transitions, Objective objective, Write write,
@@ -118,7 +95,7 @@ void CudaDevice::TransitionLoss(const Transitions& transitions, Objective object
   commands_.Launch(RowLossKernel, cuda::WarpForEach(rows), transitions.classes.data(),
                    transitions.tokens, transitions.steps, objective.smoothing,
                    objective.entity_margin, transitions.scores, losses);
-  commands_.Launch(TotalKernel, cuda::ThreadForEach(kBlockThreads), losses, rows, write, loss);
+  SumLosses(losses, rows, write, loss);
 }
 
 }  // namespace peertrain::trainer

@@ -43,7 +43,7 @@ absl::Status PrintCorpus(Tokenizer& tokenizer, const std::string& path,
   Labels all_labels = {.entities = {"A"}};
   const std::vector<std::string>& labels = all_labels.entities;
   ASSIGN_OR_RETURN(const Corpus corpus, ReadCorpus(path, options, tokenizer, lexicon, all_labels));
-  std::vector<MatchCounts> counts(labels.size());
+  Scorer scorer({.heads = {HeadSpec()}}, all_labels, lexicon.table());
   for (size_t i = 0; i < corpus.docs.size(); ++i) {
     const Doc& doc = corpus.docs[i];
     Json line;
@@ -57,9 +57,10 @@ absl::Status PrintCorpus(Tokenizer& tokenizer, const std::string& path,
     for (int32_t start = 0; start + 2 <= doc.words.size(); start += 5) {
       guess.push_back({start, start + 1 + start % 2, 0});
     }
-    ScoreDoc(corpus.references[i], guess, counts);
+    scorer.Add(doc, corpus.references[i], {.entities = guess});
   }
-  std::cout << ScoresToJson(counts, labels) << '\n';
+  ASSIGN_OR_RETURN(const Scores scores, scorer.Finish());
+  std::cout << scores.ToJson() << '\n';
   return absl::OkStatus();
 }
 

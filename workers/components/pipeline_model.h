@@ -17,7 +17,7 @@ namespace peertrain::trainer {
 
 using DocRefs = std::span<const Doc* const>;
 
-struct NerOptions {
+struct ModelOptions {
   // Declares the embedding tables with ParamOptions::row_transport.
   bool row_transport = false;
   // Predict takes up to this many rows at a time. On a CPU they should stay in its threads' caches.
@@ -26,16 +26,16 @@ struct NerOptions {
   static constexpr int64_t kCachedSliceRows = 572;
 };
 
-// A tok2vec and the entity recognizer that listens to it. It holds working memory but no weights.
+// A pipeline's encoders, and the heads that listen to them. It holds working memory but no weights.
 // A result depends only on the call's arguments and the device, bit for bit. Not thread-safe.
-class NerModel {
+class PipelineModel {
  public:
   // Adds the parameters to `model`. Sizes must be positive, though depth, window_size and
-  // oracle_cut_size may be 0. `classes` are in spaCy's order, with kNoLabel for "U-" and O, and
-  // must include O. `device` and `words` must outlive this; `words` may grow between calls.
-  NerModel(Device& device, const ModelSpec& spec, const std::vector<Tag>& classes,
-           const WordTable& words, Model& model, const NerOptions& options = {});
-  ~NerModel();
+  // oracle_cut_size may be 0. `words` has spec.attrs(), and may grow between calls. It, `device`
+  // and the static vectors must outlive this.
+  PipelineModel(Device& device, const ModelSpec& spec, const WordTable& words, Model& model,
+                const ModelOptions& options = {});
+  ~PipelineModel();
 
   // The rows that a doc adds to a layout. A layout has margin() more.
   int64_t RowsOf(int64_t words) const { return words > 0 ? words + margin() : 0; }
@@ -44,21 +44,21 @@ class NerModel {
   int64_t UploadBytes(int64_t rows) const;
 
   // All the host's work for Train, which can be done while the device computes something else.
-  // `random` keys dropout and the walks: give each batch and micro-batch its own.
+  // `random` keys dropout, walks and masks: give each batch and micro-batch its own.
   void LayOut(DocRefs docs, Random random, BatchLayout& layout);
 
-  // Forward and backward, without waiting for the device. Adds the gradient, summed over tokens,
-  // and pushes every parameter, even with no docs. Requires 0 <= dropout < 1.
+  // Forward and backward, without waiting for the device. Adds the gradient, summed over tokens and
+  // heads, and pushes every parameter that is not frozen, even with no docs. Requires dropout < 1.
   void Train(const BatchLayout& layout, float dropout, ParamGradients& params);
   // Sends the layout for the next call of Train now, behind the kernels that are still running.
   // It must then change only through LayOut.
   void UploadAhead(const BatchLayout& layout);
-  // Waits for the loss of the calls of Train since the last call of this. It is the loss that
-  // spaCy reports, and is not finite if a score is not.
+  // Waits for the loss of the calls of Train since the last call of this. It is the sum of the
+  // heads' losses, and is not finite if a score is not.
   double TakeLoss();
 
-  // Each doc's entities, in order. Working memory does not grow with the docs' number or length.
-  std::vector<std::vector<Entity>> Predict(DocRefs docs, ParamValues& params);
+  // For each doc. The device's memory does not grow with the docs' number or length.
+  std::vector<Prediction> Predict(DocRefs docs, ParamValues& params);
 
   // For GpuDevice::Rehearse: asks for all the memory that Train needs for layouts of up to `rows`
   // rows, and Predict for slices of as many.

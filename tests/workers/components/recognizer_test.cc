@@ -1,13 +1,13 @@
-#include "components/ner_model.h"
-
 #include <algorithm>
 #include <set>
 
+#include "components/pipeline_model.h"
 #include "components/size_buckets.h"
 #include "components/spacy_layout.h"
 #include "components/tok2vec.h"
 #include "components/training_walks.h"
 #include "nn/cpu/cpu_device.h"
+#include "support/synthetic_pipelines.h"
 #include "workers/components/plain_model.h"
 #include "workers/nn/fixtures.h"
 
@@ -17,7 +17,7 @@ namespace {
 constexpr int kWords = 40;
 constexpr WordId kSpace = 0;
 
-ModelSpec SmallSpec() {
+NerSizes SmallSpec() {
   return {.attrs = {"ORTH", "SHAPE"},
           .rows = {11, 5},
           .width = 5,
@@ -29,7 +29,7 @@ ModelSpec SmallSpec() {
           .oracle_cut_size = 0};
 }
 
-ModelSpec ReferenceSpec() { return {.attrs = {"ORTH", "SHAPE"}, .rows = {500, 250}}; }
+NerSizes ReferenceSpec() { return {.attrs = {"ORTH", "SHAPE"}, .rows = {500, 250}}; }
 
 void AddWords(WordTable& words, int count) {
   for (int i = 0; i < count; ++i) {
@@ -87,12 +87,12 @@ struct RigOptions {
 };
 
 struct Rig {
-  explicit Rig(const ModelSpec& spec, const RigOptions& options = {}, int16_t labels = 2)
+  explicit Rig(const NerSizes& spec, const RigOptions& options = {}, int16_t labels = 2)
       : spec(spec),
         classes(Classes(labels)),
         words{.attrs = static_cast<int>(spec.attrs.size())},
         device(options.reference_kernels ? ReferenceKernels() : TunedKernels(), options.threads),
-        ner(device, spec, classes, words, model, {.row_transport = options.row_transport}),
+        ner(device, spec.With(classes), words, model, {.row_transport = options.row_transport}),
         params(model) {
     AddWords(words, kWords);
   }
@@ -104,7 +104,7 @@ struct Rig {
     return ner.TakeLoss();
   }
 
-  PlainModel Plain() { return {spec, classes, words, ToSpacy(model, params)}; }
+  PlainModel Plain() { return {spec, classes, words, ToSpacy({}, model, params)}; }
 
   std::vector<float>& Values(const std::string& key) {
     const auto& all = model.params();
@@ -112,18 +112,18 @@ struct Rig {
     return params.values.at(std::find_if(all.begin(), all.end(), named) - all.begin());
   }
 
-  ModelSpec spec;
+  NerSizes spec;
   std::vector<Tag> classes;
   WordTable words;
   Model model;
   CpuDevice device;
-  NerModel ner;
+  PipelineModel ner;
   BatchLayout layout;
   TestParams params;
 };
 
 TEST_CASE("The model's loss and gradient are those of the plain model") {
-  ModelSpec spec = SmallSpec();
+  NerSizes spec = SmallSpec();
   // Walks of one token each start in the gold state.
   const bool forced = GENERATE(false, true);
   spec.oracle_cut_size = forced ? 1 : 0;
@@ -146,7 +146,7 @@ TEST_CASE("The model's loss and gradient are those of the plain model") {
   rig.params.CheckEachPushedOnceAndComplete();
   LoadedWeights gradients;
   gradients.tensors = rig.params.gradients;
-  for (const auto& [key, gradient] : ToSpacy(rig.model, gradients)) {
+  for (const auto& [key, gradient] : ToSpacy({}, rig.model, gradients)) {
     INFO(key);
     // The plain model's doubles allow a small step; what is left is the floats' rounding.
     CheckGradient(
@@ -159,17 +159,25 @@ TEST_CASE("Tok2vec's gradients match finite differences, with dropout") {
   const Rig rig(SmallSpec());
   CpuDevice device(TunedKernels(), 1);
   Model model;
-  Tok2Vec tok2vec(device, model, rig.spec, rig.words, {});
+  ModelSpec spec = rig.spec.With(rig.classes);
+  spec.vectors = synthetic::SmallVectors();
+  spec.encoders[0].static_vectors = GENERATE(false, true);
+  // Another encoder may widen the margins.
+  spec.encoders.push_back({.depth = GENERATE(1, 3)});
+  Tok2Vec tok2vec(device, model, spec, 0, rig.words, {});
   TestParams params(model);
-  TokenRows rows(rig.words, tok2vec.margin());
+  TokenRows rows(rig.words, spec.margin());
   rows.Clear();
-  rows.Add({.words = {1, 2, 1}}, 0, 3);
-  rows.Add({.words = {2, 3}}, 0, 2);
-  BatchLayout layout;
-  tok2vec.LayOut(rows, layout);
+  rows.Add(std::vector<WordId>{1, 2, 1}, 0, 3);
+  rows.Add(std::vector<WordId>{2, 3}, 0, 2);
+  EncoderLayout layout;
+  tok2vec.LayOut(rows, std::ssize(rows.distinct()), layout);
   tok2vec.Upload(layout);
-  auto dy = RandomMatrix(std::ssize(rows.tokens()), rig.spec.width, 1);
-  const auto objective = [&] { return Dot(tok2vec.Forward(params, 0.2f, Random(1)), dy.view()); };
+  const Lookups slots{{rows.slots().data(), std::ssize(rows.slots()), 1}};
+  auto dy = RandomMatrix(rows.output_rows(), rig.spec.width, 1);
+  const auto objective = [&] {
+    return Dot(tok2vec.Forward(params, slots, 0.2f, Random(1)), dy.view());
+  };
 
   objective();
   std::copy(dy.values.begin(), dy.values.end(), tok2vec.OutputGradient().data);
@@ -181,7 +189,7 @@ TEST_CASE("Tok2vec's gradients match finite differences, with dropout") {
 }
 
 TEST_CASE("Predictions are the plain model's, at any size and across slices") {
-  ModelSpec spec = SmallSpec();
+  NerSizes spec = SmallSpec();
   int16_t labels = 2;
   const int threads = GENERATE(1, 2);
   SECTION("small") {}
@@ -206,9 +214,9 @@ TEST_CASE("Predictions are the plain model's, at any size and across slices") {
   const PlainModel plain = rig.Plain();
   REQUIRE(predicted.size() == docs.size());
   for (size_t i = 0; i < docs.size(); ++i) {
-    CHECK((predicted[i] == plain.Run(docs[i], {}, false).entities));
+    CHECK((predicted[i].entities == plain.Run(docs[i], {}, false).entities));
   }
-  CHECK_FALSE(predicted[5].empty());
+  CHECK_FALSE(predicted[5].entities.empty());
 }
 
 TEST_CASE("An entity may be longer than a slice") {
@@ -218,7 +226,7 @@ TEST_CASE("An entity may be longer than a slice") {
   rig.Values("ner.upper/b")[5] = 500;
   const std::vector<Doc> docs = {{.words = {1, 2}}, {.words = std::vector<WordId>(5000, 1)}};
   CHECK(rig.ner.Predict(Refs(docs), rig.params) ==
-        std::vector<std::vector<Entity>>{{{0, 2, 1}}, {{0, 5000, 1}}});
+        std::vector<Prediction>{{.entities = {{0, 2, 1}}}, {.entities = {{0, 5000, 1}}}});
 }
 
 TEST_CASE("A batch with nothing to learn from has no loss, and still pushes") {
@@ -276,7 +284,7 @@ TEST_CASE("A batch's gradient depends on its random numbers, and not on what cam
 }
 
 TEST_CASE("Threads and reference kernels change a gradient only by rounding") {
-  ModelSpec spec = SmallSpec();
+  NerSizes spec = SmallSpec();
   spec.width = 37;
   spec.hidden_width = 21;
   spec.oracle_cut_size = 20;
@@ -302,9 +310,9 @@ TEST_CASE("The touched rows are exactly those that a batch reads and writes") {
   const std::vector<Doc> docs = {RandomDoc(12, 1), {}, RandomDoc(5, 2)};
   rig.Train({RandomDoc(50, 3)});
   const double loss = rig.Train(docs);
-  REQUIRE(rig.layout.tables.size() == 2);
+  REQUIRE(rig.layout.encoders[0].tables.size() == 2);
 
-  for (const BatchLayout::Table& table : rig.layout.tables) {
+  for (const TableLayout& table : rig.layout.encoders[0].tables) {
     CHECK(rig.model.params()[table.param.index].options.row_transport);
     std::multiset<uint32_t> written;
     for (uint32_t row = 0; row < rig.model.params()[table.param.index].rows(); ++row) {
@@ -337,7 +345,7 @@ TEST_CASE("A GPU's batches are padded to few sizes, and large ones by under a qu
 
 TEST_CASE("Weights go to spaCy's shapes and back") {
   Rig rig(SmallSpec());
-  SpacyTensors tensors = ToSpacy(rig.model, rig.params);
+  SpacyTensors tensors = ToSpacy({}, rig.model, rig.params);
   CHECK(tensors.size() == 21);
   CHECK(tensors["embed.1/E"].shape == Shape{5, 5});
   CHECK(tensors["mix/W"].shape == Shape{5, 3, 10});
@@ -347,12 +355,12 @@ TEST_CASE("Weights go to spaCy's shapes and back") {
   CHECK(tensors["ner.lower/b"].shape == Shape{4, 2});
   CHECK(tensors["ner.lower/pad"].shape == Shape{1, 3, 4, 2});
   CHECK(tensors["ner.upper/W"].shape == Shape{10, 4});
-  CHECK((test::Unwrap(FromSpacy(rig.model, tensors)).tensors == rig.params.values));
+  CHECK((test::Unwrap(FromSpacy({}, rig.model, tensors)).tensors == rig.params.values));
 
   tensors["ner.upper/W"].shape = {4, 10};
-  test::CheckBadInput(FromSpacy(rig.model, tensors), "ner.upper/W has shape [4, 10]");
+  test::CheckBadInput(FromSpacy({}, rig.model, tensors), "ner.upper/W has shape [4, 10]");
   tensors.erase("mix.norm/G");
-  test::CheckBadInput(FromSpacy(rig.model, tensors), "no tensor mix.norm/G");
+  test::CheckBadInput(FromSpacy({}, rig.model, tensors), "no tensor mix.norm/G");
 }
 
 TEST_CASE("Training walks start in the gold state, and skip stretches with no gold") {
