@@ -6,6 +6,7 @@ import re
 import pytest
 import spacy
 from spacy.tokens import Doc, DocBin
+from spacy.training.initialize import convert_vectors
 from train_support import Peertrain, assert_refused, succeeded
 
 TRAIN = [
@@ -97,3 +98,60 @@ def test_spans_that_cannot_be_used_are_counted_and_placed(job, tmp_path):
     for count, kind, line in [(2, "misaligned", 2), (1, "overlapping", 3), (1, "whitespace", 4)]:
         assert re.search(rf"{count} spans? [a-z ]+: {kind}.*\n.*line {line}", result.stderr)
     assert table(result.stdout, "entities") == ["3 1 PER (few)"]
+
+
+def conllu(*sentences):
+    """Each word is FORM/TAG/POS/FEATURES."""
+    lines = []
+    for sentence in sentences:
+        for number, word in enumerate(sentence.split(), 1):
+            form, tag, pos, features = word.split("/")
+            lines.append("\t".join([str(number), form, "_", pos, tag, features, *"____"]))
+        lines.append("")
+    return "\n".join(lines)
+
+
+def check_starter(job, folder, train, dev, *choices):
+    succeeded(job.run("init", folder / "config.cfg", *choices))
+    (folder / "train").write_text(train)
+    (folder / "dev").write_text(dev)
+    paths = ["--paths.train", folder / "train", "--paths.dev", folder / "dev"]
+    return succeeded(job.run("check", folder / "config.cfg", *paths)).stdout
+
+
+def test_tags_features_and_sentences_are_counted(job, tmp_path):
+    train = conllu("Cats/NNS/NOUN/Number=Plur nap/VBP/VERB/Number=Plur", "Dogs/NNS/NOUN/_")
+    dev = conllu("It/PRP/PRON/Number=Sing naps/VBP/VERB/_")
+    stdout = check_starter(job, tmp_path, train, dev, "-p", "tagger,morphologizer,senter")
+    tags = ["2 0 NNS (not in dev)", "1 1 VBP (few)", "0 1 PRP (not in train)"]
+    assert table(stdout, "words by tag") == tags
+    assert table(stdout, "words by feature")[:3] == [
+        "2 0 Number=Plur (not in dev)",
+        "2 0 POS=NOUN (not in dev)",
+        "1 1 POS=VERB (few)",
+    ]
+    assert "2 1 starting a sentence (few)" in table(stdout, "words by place")
+    assert "  entities\n" not in stdout
+
+
+def test_categories_are_counted(job, tmp_path):
+    train, dev = "text,label\nfine,good\nnice,good\nawful,bad\n", "text,label\nsad,bad\n"
+    stdout = check_starter(job, tmp_path, train, dev, "-p", "textcat")
+    assert table(stdout, "documents by category") == ["2 0 good (not in dev)", "1 1 bad (few)"]
+
+
+@pytest.mark.parametrize("source", ["file", "package"])
+def test_the_vectors_coverage_is_shown(job, tmp_path, monkeypatch, source):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    vectors = tmp_path / "vectors.txt"
+    vectors.write_text("3 2\nleft 1 2\nstayed 3 4\nwent 5 6\n")
+    if source == "package":
+        # Pruning leaves keys that share a row, and NumPy's integers among the rows' numbers.
+        nlp = spacy.blank("en")
+        convert_vectors(nlp, vectors, truncate=0, prune=2)
+        nlp.to_disk(tmp_path / "en_pets")
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+        vectors = "en_pets"
+    train = "Ada B-PER\nleft O\nleft O\nwent O\n"
+    stdout = check_starter(job, tmp_path, train, "Ben B-PER\n", "--vectors", vectors)
+    assert re.search(r"^Vectors .*75\.0%", stdout, re.MULTILINE), stdout
