@@ -26,6 +26,7 @@ TYPED = {
     "train x --paths.tr\tmy\t": "train x --paths.train my config.cfg",
     "train --threads my\t": "train --threads my",
     "train x --output ou\tx": "train x --output out/x",
+    "pretrain x --paths.r\tmy\t": "pretrain x --paths.raw_text my config.cfg",
     "parse --outp\t": "parse --output",
     "evaluate train --stale\t": "evaluate train --stale",
     "init -p morph\t": "init -p morphologizer",

@@ -39,7 +39,9 @@ ProgramSyntax SyntaxOf(const CLI::App& app) {
       (option->get_positional() ? syntax.positionals : syntax.flags).push_back(SyntaxOf(*option));
     }
     if (command.takes_overrides) {
-      for (const std::string key : {"train", "dev", "vectors"}) {
+      std::vector<std::string> keys = {"train", "dev", "vectors", "init_tok2vec"};
+      if (syntax.names[0] == "pretrain") keys = {"raw_text", "vectors"};
+      for (const std::string& key : keys) {
         syntax.flags.push_back({.names = {"--paths." + key},
                                 .help = "In place of the config's",
                                 .value = ArgumentSyntax::Value::kFile});
