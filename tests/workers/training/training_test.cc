@@ -197,6 +197,7 @@ TEST_CASE("The score is weighted, and one that is null counts as 0") {
 TEST_CASE("Workers share the evaluation evenly, in the same batches for any number of them") {
   std::vector<Doc> docs;
   const std::vector<int32_t> lengths = Lengths(200);
+  docs.reserve(lengths.size());
   for (const int32_t length : lengths) docs.push_back({.words = std::vector<WordId>(length)});
   const std::vector<PredictionBatch> batches = CutForPrediction(docs);
   std::multiset<std::vector<size_t>> expected;
