@@ -5,7 +5,6 @@ import random
 import subprocess
 from pathlib import Path
 
-import numpy
 import pytest
 import spacy
 from spacy.tokens import Doc, DocBin
