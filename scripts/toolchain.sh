@@ -28,6 +28,7 @@ oldest_versions=(g++=4:12 cmake=3.25 libgrpc++-dev=1.51 libhwy-dev=1.0 libdnnl-d
 
 conda_prefix=$root/.tools/conda
 engines_prefix=$root/.tools/engines
+pipelines_prefix=$root/.tools/pipelines
 venv=$root/.tools/venv
 
 have() { command -v "$1" >/dev/null; }
@@ -175,6 +176,18 @@ use_engines() {
   fi
   say "creating $engines_prefix from conda-forge"
   conda_create "$engines_prefix" "$list"
+}
+
+# en_core_web_sm, which the slow tests go on from. Its spaCy is the venv's.
+use_trained_pipeline() {
+  if [[ -n $(find "$pipelines_prefix" -name config.cfg 2>/dev/null) ]]; then return; fi
+  if [[ -z $(conda_tool) ]]; then
+    say "SKIPPED: the test of en_core_web_sm, which takes micromamba or conda to install"
+    return
+  fi
+  rm -rf "$pipelines_prefix"
+  "$(conda_tool)" create --yes --prefix "$pipelines_prefix" --override-channels \
+    --channel conda-forge --no-deps spacy-model-en_core_web_sm=3.8.0
 }
 
 # Call use_toolchain first. pip leaves alone what is there, without asking the network.
