@@ -17,8 +17,6 @@ struct MappedVectors {
   // These point into the files. The table is plain.
   NpyTable table;
   VectorIndex index;
-  // Empty unless the table is a file of the cache.
-  std::string cached_table_path;
 };
 
 // Where a conversion's two files go.

@@ -101,9 +101,6 @@ absl::StatusOr<MappedVectors> MapThrough(const fs::path& folder, const std::stri
     fs::create_directory(entry.parent_path(), ignored);
     mapped = MakeEntry(entry, source);
   }
-  if (mapped.ok() && !mapped->index.origin.table_stamp.empty()) {
-    mapped->cached_table_path = entry / "vectors";
-  }
   return mapped;
 }
 

@@ -40,10 +40,6 @@ class SharedVectors final : public Vectors {
             {"key2row", mapped_.index.key2row},
             {"vectors.cfg", config_}};
   }
-  std::map<std::string, std::string> VocabPaths() const override {
-    if (mapped_.cached_table_path.empty()) return {};
-    return {{"vectors", mapped_.cached_table_path}};
-  }
   std::vector<std::string_view> Words() const override { return mapped_.index.Words(); }
 
   std::string format() const override { return mapped_.index.format; }

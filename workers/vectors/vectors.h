@@ -34,9 +34,6 @@ class Vectors {
 
   // The files that hold them in a pipeline's vocab/, by name. Valid while this lives.
   virtual std::map<std::string, std::string_view> VocabFiles() const = 0;
-  // Those of VocabFiles that are whole files of our cache, which a save may link or clone in place
-  // of writing them. That fails across file systems, or if someone has emptied the cache.
-  virtual std::map<std::string, std::string> VocabPaths() const { return {}; }
   // The keys' strings as far as they are known, for vocab/strings.json. Valid while this lives.
   virtual std::vector<std::string_view> Words() const { return {}; }
 

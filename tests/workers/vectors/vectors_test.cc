@@ -1,6 +1,8 @@
 #include <sys/stat.h>
 
+#include <fstream>
 #include <future>
+#include <sstream>
 
 #include "io/files.h"
 #include "text/pipeline_path.h"
@@ -16,8 +18,26 @@ using test::Unwrap;
 
 SampleTable Pets() { return {{"cat", "dog"}, {{1, 2}, {3, 4}}}; }
 
+// The file that the vectors' table is mapped from, and its inode.
+std::pair<std::string, uint64_t> MappedTable(const Vectors& vectors) {
+  const auto address = reinterpret_cast<uintptr_t>(vectors.Row(0));
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    std::istringstream fields(line);
+    uintptr_t begin = 0;
+    uintptr_t end = 0;
+    char dash = 0;
+    std::string skipped;
+    std::pair<std::string, uint64_t> file;
+    fields >> std::hex >> begin >> dash >> end >> skipped >> skipped >> skipped;
+    std::getline(fields >> std::dec >> file.second >> std::ws, file.first);
+    if (begin <= address && address < end) return file;
+  }
+  return {};
+}
+
 std::string CachedTable(const std::string& source) {
-  return Unwrap(Vectors::Load(source))->VocabPaths().at("vectors");
+  return MappedTable(*Unwrap(Vectors::Load(source))).first;
 }
 
 TEST_CASE("Vectors are found in a pipeline, its vocab, and a package's folders") {
@@ -90,10 +110,8 @@ TEST_CASE("The cache of vectors") {
   SECTION("converts once for loads at the same time and after") {
     const auto load = [&] {
       const auto vectors = Vectors::Load(source);
-      struct stat info = {};
-      if (vectors.ok()) stat((*vectors)->VocabPaths().at("vectors").c_str(), &info);
       // The mapping keeps the inode's number from being used again.
-      return std::pair(vectors, info.st_ino);
+      return std::pair(vectors, vectors.ok() ? MappedTable(**vectors).second : 0);
     };
     std::vector<std::shared_future<decltype(load())>> loads(4);
     for (auto& loading : loads) loading = std::async(std::launch::async, load);
