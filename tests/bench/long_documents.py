@@ -6,7 +6,7 @@ from pathlib import Path
 
 from long_corpora import write_all
 from tables import note, print_table
-from trainers import BIN, Job, Result, SpacySetting, fill_config, train_peertrain, train_spacy
+from trainers import BIN, Job, Result, SpacySetting, fill_config, run, train_peertrain, train_spacy
 
 FOLDER = BIN.parent / "bench-corpora"
 BOUND = ("--max-memory", "512M")
@@ -39,16 +39,23 @@ def job_on(config: Path, corpus: str, steps: int) -> Job:
     return Job(config, FOLDER, settings, BOUND)
 
 
+def bag_of_words_job(shared: Path, cores: list[int]) -> Job:
+    config, data = FOLDER / "textcat.cfg", shared / "data/banking77"
+    run([BIN / "peertrain", "init", config, "--pipeline", "textcat", "--force"], cores)
+    paths = {"paths.train": data / "train.csv", "paths.dev": data / "test.csv"}
+    return Job(config, data, {**paths, "training.max_steps": 600}, BOUND)
+
+
 def speed(runs: list[Result]) -> float:
-    return statistics.median(run.words_per_second for run in runs)
+    return statistics.median(each.words_per_second for each in runs)
 
 
 def peak(runs: list[Result]) -> str:
-    return f"{max(run.peak_rss_mb for run in runs):,.0f}"
+    return f"{max(each.peak_rss_mb for each in runs):,.0f}"
 
 
 def start(runs: list[Result]) -> str:
-    return f"{statistics.median(run.first_batch_seconds for run in runs):.1f}"
+    return f"{statistics.median(each.first_batch_seconds for each in runs):.1f}"
 
 
 def measure_growth(config: Path, shared: Path, cores: list[int], repeats: int) -> None:
@@ -61,6 +68,8 @@ def measure_growth(config: Path, shared: Path, cores: list[int], repeats: int) -
             runs[title].append(train_peertrain(job, cores[:1]))
     long_dev = jobs[GROWING[2][0]].changed({"paths.dev": FOLDER / "1x1000000.spacy"})
     runs["1 of those, and 1 as dev data"] = [train_peertrain(long_dev, cores[:1])]
+    categories = bag_of_words_job(shared, cores)
+    runs["banking77, with a bag of words"] = [train_peertrain(categories, cores[:1])]
     rows = [[title, peak(each), f"{1e6 / speed(each):.1f}"] for title, each in runs.items()]
     print_table(["training data", "peak RSS, MiB", "µs a word"], rows)
 

@@ -146,6 +146,37 @@ def test_any_number_of_workers_gives_one_pipeline_and_one_score(peertrain, annot
     assert (peertrain.output / "model-last" / "tok2vec" / "model").read_bytes() != results[0][2]
 
 
+@pytest.mark.parametrize("mode", ["stale", "async", "local"])
+def test_averaged_weights_are_scored_and_saved_in_every_mode(peertrain, annotated, tmp_path, mode):
+    config = write_config(tmp_path / "config.cfg", PIPELINES["legacy"])
+    job = [*QUICK, "--paths.vectors", annotated / "vectors", "--training.optimizer.use_averages"]
+    peertrain.train(*job, "--mode", mode, "-w", 2, "--training.max_steps", 64, config=config)
+    expected = spacy_scores(peertrain.output / "model-last", annotated / "dev.spacy")["tag_acc"]
+    assert peertrain.metrics()[-1]["tag_acc"] == pytest.approx(expected, abs=1e-3)
+    assert expected > 0.4
+
+
+@pytest.mark.parametrize("name", ["shared", "legacy", "multilabel ensemble"])
+def test_emulated_gpus_follow_the_cpu(peertrain, annotated, tmp_path, emulator, monkeypatch, name):
+    for variable, value in (emulator | {"CUDA_EMULATOR_DEVICES": "2"}).items():
+        monkeypatch.setenv(variable, value)
+    config = write_config(tmp_path / "config.cfg", PIPELINES[name])
+    job = ["--paths.vectors", annotated / "vectors", "--training.optimizer.use_averages"]
+    job += ["--training.batcher.size", 100, "--corpora.dev.limit", 10, "--batches-per-update", 2]
+    job += ["--training.max_steps", 8, "--training.eval_frequency", 4]
+
+    def curves():
+        return [line[key] for line in peertrain.metrics() for key in ("loss", "score")]
+
+    peertrain.train(*job, "--gpus", "none", config=config)
+    on_cpu = curves()
+    on_two = peertrain.train(*job, "-w", 2, config=config)
+    assert [worker["device"][:5] for worker in on_two["workers"]] == ["gpu 0", "gpu 1"]
+    assert curves() == pytest.approx(on_cpu, rel=1e-3, abs=0.02)
+    alone = peertrain.train(*job, "--no-graphs", config=config)
+    assert alone["params_sha256"] == on_two["params_sha256"]
+
+
 @pytest.mark.parametrize("optimize", ["efficiency", "accuracy"])
 @pytest.mark.parametrize(
     "pipeline", ["tagger,morphologizer,senter,ner,textcat", "textcat_multilabel"]
@@ -179,6 +210,19 @@ def test_the_start_says_whether_vectors_are_used(peertrain, annotated, tmp_path)
     assert ("no model that is trained uses them" in err, saved) == (True, rows)
     out, err, saved = start(True)
     assert ("switched on" in err, "Vectors" in out, saved) == (True, False, 0)
+
+
+def test_a_categorizers_documents_stay_whole_if_memory_allows(peertrain, tmp_path):
+    records = [{"text": f"{word} " * 5000, "label": word} for word in ("yes", "no")]
+    data = tmp_path / "long.jsonl"
+    data.write_text("".join(json.dumps(record) + "\n" for record in records))
+    config = write_config(tmp_path / "config.cfg", {"textcat": bow(3, True, length=64)})
+    job = ["--paths.train", data, "--paths.dev", data, "--training.batcher.size", 6000]
+    free = peertrain.train(*job, config=config)["params_sha256"]
+    assert peertrain.train(*job, "--max-memory", "512M", config=config)["params_sha256"] == free
+    result = succeeded(peertrain.try_train(*job, "--micro-batch", 1000, config=config))
+    assert "2 documents computed in parts of up to 1,000 words" in result.stdout
+    assert "must show its categories by itself" in result.stderr
 
 
 def test_listed_labels_and_a_positive_label_are_honoured(peertrain, tmp_path):

@@ -72,6 +72,15 @@ def test_any_number_of_workers_gives_the_same_weights(peertrain, raw_text, tmp_p
     assert saved[0] == saved[1]
 
 
+def test_overwriting_leaves_no_epoch_of_the_earlier_run(peertrain, raw_text, tmp_path):
+    config = write_config(tmp_path / "config.cfg", COMPONENTS)
+    for epochs in (3, 1):
+        succeeded(pretrain(peertrain, config, raw_text, "--pretraining.max_epochs", epochs))
+        (peertrain.output / "model-mine.bin").touch()
+    found = sorted(path.name for path in peertrain.output.glob("*.bin"))
+    assert found == ["model-last.bin", "model-mine.bin", "model0.bin"]
+
+
 def test_we_load_what_spacy_pretrained(peertrain, raw_text, tmp_path):
     config = write_config(tmp_path / "config.cfg", COMPONENTS)
     defaults = spacy.language.DEFAULT_CONFIG_PRETRAIN_PATH
@@ -91,7 +100,9 @@ def test_we_load_what_spacy_pretrained(peertrain, raw_text, tmp_path):
     for a, b in zip(ours, weights(nlp, "tok2vec"), strict=True):
         numpy.testing.assert_array_equal(a, b)
     deeper = ["--components.tok2vec.model.encode.depth", 3]
-    assert_refused(peertrain.try_train(*given, *deeper, config=config), "init_tok2vec", "layers")
+    assert_refused(peertrain.try_train(*given, *deeper, config=config), "init_tok2vec", "vectors")
+    folder = peertrain.try_train("--paths.init_tok2vec", tmp_path, config=config)
+    assert_refused(folder, "such as its model-last.bin")
 
 
 def test_what_cannot_be_pretrained_is_refused(peertrain, raw_text, tmp_path):

@@ -1,7 +1,9 @@
 """Going on from a pipeline that spaCy trained."""
 
 import filecmp
+import json
 import shutil
+from pathlib import Path
 
 import numpy
 import pytest
@@ -18,8 +20,9 @@ from component_support import (
     weights,
     write_config,
 )
+from spacy.scorer import Scorer
 from spacy.tokens import DocBin, Span
-from spacy.training import Corpus
+from spacy.training import Corpus, Example
 from train_support import Peertrain, assert_refused, succeeded
 
 KEPT = ["tok2vec", "tagger", "parser", "attribute_ruler", "rules"]
@@ -167,10 +170,35 @@ def test_a_new_sentencizer_and_a_base_models_vocab_are_saved(peertrain, base, tm
     ]
 
 
-def test_what_would_spoil_a_sourced_component_is_said(peertrain, base, tmp_path):
-    def start(components, **sections):
+def test_evaluate_runs_what_was_trained_among_what_was_kept(peertrain, base, annotated, tmp_path):
+    other = spacy.blank("en")
+    other.add_pipe("morphologizer").add_label("POS=X")  # By default it embeds characters.
+    other.add_pipe("ner", name="old").add_label("OLD")
+    other.initialize()
+    other.to_disk(tmp_path / "other")
+    components = {
+        **sourced(tmp_path / "other", "morphologizer"),
+        **sourced(tmp_path / "other", "old", **REPLACE),
+        **sourced(base, "ner", **REPLACE),
+    }
+    frozen = {"frozen_components": ["morphologizer", "old"]}
+    config = write_config(tmp_path / "config.cfg", components, training=frozen)
+    quick = ["--training.optimizer.learn_rate", 0.02, "--training.max_steps", 60]
+    warned = succeeded(peertrain.try_train(*quick, config=config)).stderr
+    assert "sets entities that `ner` must keep" in warned
+    assert f"the words' norms are those of {base}" in warned
+
+    saved, scores = peertrain.output / "model-last", tmp_path / "scores.json"
+    result = succeeded(peertrain.run("evaluate", saved, annotated / "dev.spacy", "-o", scores))
+    assert 'does not run "morphologizer", "old"' in result.stderr
+    assert json.loads(scores.read_text())["ents_f"] == peertrain.metrics()[-1]["ents_f"] > 0
+    assert [word.norm_ for word in spacy.load(saved).make_doc("gimme the")] == ["gim", "me", "a"]
+
+
+def test_what_would_spoil_a_sourced_component_is_said(peertrain, base, sample, tmp_path):
+    def start(components, *more, **sections):
         config = write_config(tmp_path / "config.cfg", components, **sections)
-        return peertrain.try_train("--training.max_steps", 1, config=config)
+        return peertrain.try_train("--training.max_steps", 1, *more, config=config)
 
     all_three = sourced(base, "tok2vec", "parser", "ner")
     assert_refused(start(all_three), "`parser`", 'add "parser" to training.frozen_components')
@@ -183,6 +211,46 @@ def test_what_would_spoil_a_sourced_component_is_said(peertrain, base, tmp_path)
     warned = succeeded(start({"tok2vec": encoder(), **sourced(base, "ner")})).stderr
     assert "not the tok2vec that it was trained with" in warned
 
+    untagged = ["--paths.train", sample / "train.spacy"]
+    assert_refused(
+        start(sourced(base, "tok2vec", "tagger"), *untagged), 'add "tagger" to training.frozen'
+    )
+    named = tagger({**LISTENER, "upstream": "tok2vec"})
+    second = {"factory": "tok2vec", "model": encoder()}
+    assert_refused(
+        start({"tok2vec": encoder(), "second": second, "tagger": named}), "would predict from"
+    )
+    saved = (peertrain.output / "model-best/ner/model").read_bytes()
+    assert_refused(start(sourced(peertrain.output / "model-best", "tok2vec", "ner")), "save over")
+    assert (peertrain.output / "model-best/ner/model").read_bytes() == saved
+
     bare = shutil.copytree(base, tmp_path / "bare")
     spacy.blank("en").vocab.to_disk(bare / "vocab")
     assert_refused(start(sourced(bare, "tok2vec", "ner")), "trained with static vectors")
+
+
+@pytest.mark.full
+def test_en_core_web_sm_learns_fashion_brands(peertrain, shared, tmp_path):
+    root = Path(__file__).resolve().parents[2]
+    found = list(root.glob(".tools/pipelines/**/en_core_web_sm-*/config.cfg"))
+    if not found:
+        pytest.skip("needs en_core_web_sm, which ./dev test --full installs")
+    source = found[0].parent
+    manual = (root / "docs/sourcing.md").read_text()
+    config = tmp_path / "config.cfg"
+    example = manual.split("```ini\n")[1].split("```")[0]
+    config.write_text(example.replace("en_core_web_sm", str(source)))
+    train, dev = (shared / f"data/fashion/fashion_brands_{x}.jsonl" for x in ("training", "eval"))
+    steps = ["--training.max_steps", 1200, "--training.eval_frequency", 200]
+    peertrain.train("--paths.train", train, "--paths.dev", dev, *steps, "-w", 2, config=config)
+
+    before, after = spacy.load(source), spacy.load(peertrain.output / "model-best")
+    records = [json.loads(line) for line in dev.read_bytes().splitlines()]
+    examples = []
+    for record in records:
+        old, new = before(record["text"]), after(record["text"])
+        columns = ["ORTH", "TAG", "POS", "MORPH", "LEMMA", "DEP", "HEAD"]
+        assert new.to_array(columns).tolist() == old.to_array(columns).tolist()
+        spans = [(span["start"], span["end"], span["label"]) for span in record["spans"]]
+        examples.append(Example.from_dict(new, {"entities": spans}))
+    assert Scorer.score_spans(examples, "ents")["ents_per_type"]["FASHION_BRAND"]["f"] > 0.5

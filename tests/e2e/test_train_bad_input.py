@@ -69,6 +69,7 @@ def test_bad_input_leaves_earlier_results(job):
 def test_data_without_entities(job, tmp_path):
     bare = write_docs(tmp_path / "bare.spacy", None)
     assert_refused(job.try_train("--paths.train", bare), bare, "no entities")
+    assert_refused(job.try_train("--paths.train", "/dev/stdin", "-w", 2), "only one worker can")
     assert "every score will be 0" in succeeded(job.try_train("--paths.dev", bare)).stderr
 
 

@@ -115,6 +115,27 @@ absl::Status FinishConfig(const ConfigTree& tree, ConfigReader& reader,
   return absl::OkStatus();
 }
 
+absl::StatusOr<PipelineLayout> LayoutWithout(const ConfigTree& tree,
+                                             const std::vector<std::string>& left_out) {
+  ConfigReader reader(tree, {"nlp", "components"});
+  PipelineLayout layout = ReadPredictingLayout(reader, left_out);
+  RETURN_IF_ERROR(reader.Finish());
+  return layout;
+}
+
+// A saved pipeline's [training] may hold anything, so what cannot be read counts as none.
+std::vector<std::string> FrozenInTraining(const ConfigTree& tree) {
+  ConfigReader reader(tree, {"training"});
+  std::vector<std::string> names = reader.Open("training").Strings("frozen_components");
+  return reader.failed() ? std::vector<std::string>() : names;
+}
+
+bool RunsAllOf(const PipelineLayout& layout, const PipelineLayout& other) {
+  return std::equal(
+      layout.components.begin(), layout.components.end(), other.components.begin(),
+      [](const Component& a, const Component& b) { return a.head >= 0 || b.head < 0; });
+}
+
 }  // namespace
 
 absl::StatusOr<Config> LoadConfig(const std::string& file, const std::vector<Override>& overrides) {
@@ -154,9 +175,18 @@ absl::StatusOr<Config> LoadPretrainingConfig(const std::string& file,
 absl::StatusOr<PipelineLayout> ParsePipelineLayout(const std::string& file,
                                                    const std::string& text) {
   ASSIGN_OR_RETURN(const ConfigTree tree, ConfigTree::Parse(file, text, {}));
-  ConfigReader reader(tree, {"nlp", "components"});
-  PipelineLayout layout = ReadPredictingLayout(reader);
-  RETURN_IF_ERROR(reader.Finish());
+  // What was trained must run. What was frozen joins it if it can, and displaces nothing.
+  const std::vector<std::string> frozen = FrozenInTraining(tree);
+  std::vector<std::string> left_out = frozen;
+  absl::StatusOr<PipelineLayout> layout = LayoutWithout(tree, left_out);
+  for (const std::string& name : frozen) {
+    std::vector<std::string> fewer = left_out;
+    std::erase(fewer, name);
+    absl::StatusOr<PipelineLayout> larger = LayoutWithout(tree, fewer);
+    if (!larger.ok() || (layout.ok() && !RunsAllOf(*larger, *layout))) continue;
+    layout = std::move(larger);
+    left_out = std::move(fewer);
+  }
   return layout;
 }
 

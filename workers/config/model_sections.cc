@@ -24,13 +24,14 @@ bool NeedsNoData(const std::string& factory) {
 class ComponentsReader {
  public:
   ComponentsReader(ConfigReader& reader, Purpose purpose, const Origins& origins,
-                   std::vector<std::string>& vector_switches)
+                   std::vector<std::string>& vector_switches, std::vector<std::string> frozen = {})
       : reader_(reader),
         nlp_(reader.Open("nlp")),
         components_(reader.Open("components")),
         purpose_(purpose),
         origins_(origins),
-        vector_switches_(vector_switches) {}
+        vector_switches_(vector_switches),
+        frozen_(std::move(frozen)) {}
 
   PipelineLayout Read() {
     layout_.lang = ReadNlpSection(nlp_);
@@ -45,6 +46,7 @@ class ComponentsReader {
       if (component.factory == "tok2vec") FinishTok2Vec(component);
     }
     for (const auto& [listener, upstream] : listeners_) WarnOfChangedInput(listener, upstream);
+    if (trains()) WarnOfEarlierEntities();
     if (layout_.spec.heads.empty()) {
       nlp_.Fail("pipeline",
                 absl::StrCat("has nothing that peertrain can ", trains() ? "train" : "run",
@@ -134,6 +136,7 @@ class ComponentsReader {
     for (size_t i = layout_.components.size(); i-- > 0;) {
       Component& earlier = layout_.components[i];
       if (earlier.factory != "tok2vec" || (wanted != "*" && wanted != earlier.name)) continue;
+      RefuseHiddenUpstream(listener, i);
       listeners_.emplace_back(layout_.components.size() - 1, i);
       return &earlier;
     }
@@ -145,6 +148,19 @@ class ComponentsReader {
                                          R"(["model.tok2vec"])"
                                        : "add one, or correct the name"));
     return nullptr;
+  }
+
+  // When spaCy predicts, a listener reads doc.tensor, whichever tok2vec it names.
+  void RefuseHiddenUpstream(Section& listener, size_t upstream) {
+    for (size_t i = upstream + 1; i < layout_.components.size(); ++i) {
+      const Component& between = layout_.components[i];
+      if (between.factory != "tok2vec" || between.disabled) continue;
+      listener.Fail("upstream",
+                    absl::StrCat("is ", Excerpt(layout_.components[upstream].name),
+                                 ", but spaCy would predict from ", Excerpt(between.name),
+                                 ", which comes between: in nlp.pipeline, put each listener "
+                                 "after its tok2vec and before the next"));
+    }
   }
 
   int AddEncoder(Section model, const std::string& prefix, Component& component) {
@@ -180,7 +196,8 @@ class ComponentsReader {
 
   void Carry(Section& section, Component& component) {
     component.carried = true;
-    if (!section.IsSet("model") || !section.IsSection("model")) return;
+    component.rule_based = !section.IsSet("model") || !section.IsSection("model");
+    if (component.rule_based) return;
     if (!IsFrozen(component.name)) {
       return section.Fail("factory",
                           absl::StrCat("is ", Excerpt(component.factory),
@@ -244,6 +261,22 @@ class ComponentsReader {
                      R"(: give it replace_listeners = ["model.tok2vec"])"));
   }
 
+  void WarnOfEarlierEntities() {
+    const Component* earlier = nullptr;
+    for (const Component& component : layout_.components) {
+      if (component.carried && !component.disabled &&
+          Lists({"ner", "beam_ner", "entity_ruler"}, component.factory)) {
+        earlier = &component;
+      } else if (earlier != nullptr && component.head >= 0 && component.factory == "ner") {
+        components_.Warn(
+            earlier->name,
+            absl::StrCat("sets entities that ", Excerpt(component.name),
+                         " must keep in spaCy, and the scores here leave it out. To "
+                         "let the trained one decide first, swap them in nlp.pipeline"));
+      }
+    }
+  }
+
   ConfigReader& reader_;
   Section nlp_;
   Section components_;
@@ -280,9 +313,10 @@ PipelineLayout ReadTrainedLayout(ConfigReader& reader, const Origins& origins,
   return ComponentsReader(reader, Purpose::kTrain, origins, vector_switches).Read();
 }
 
-PipelineLayout ReadPredictingLayout(ConfigReader& reader) {
+PipelineLayout ReadPredictingLayout(ConfigReader& reader,
+                                    const std::vector<std::string>& left_out) {
   std::vector<std::string> unused;
-  return ComponentsReader(reader, Purpose::kPredict, {}, unused).Read();
+  return ComponentsReader(reader, Purpose::kPredict, {}, unused, left_out).Read();
 }
 
 }  // namespace peertrain::trainer

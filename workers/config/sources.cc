@@ -54,10 +54,10 @@ absl::Status ReplaceListener(const SourceConfig& source, const Json& paths, Json
                              Origin& origin) {
   const Json::json_pointer place("/model/tok2vec");
   if (paths != Json::array({"model.tok2vec"})) return BadInput(R"(must be ["model.tok2vec"])");
+  // What has its own tok2vec is already as asked, and spaCy takes such configs too.
   if (!component.contains(place) ||
       !TextAt(component[place], "@architectures").starts_with("spacy.Tok2VecListener")) {
-    return BadInput("has nothing to replace, since ", Excerpt(origin.name),
-                    " does not listen to a tok2vec: remove it");
+    return absl::OkStatus();
   }
   const std::string upstream = TextAt(component[place], "upstream", "*");
   for (const std::string& name : PipelineNames(source.nlp)) {

@@ -37,6 +37,8 @@ std::optional<MsgValue> ParseMsgpack(std::string_view bytes);
 // Appends values. After Array(n) write n of them, and after Map(n) n keys and values in turn.
 class MsgWriter {
  public:
+  void Reserve(size_t bytes) { bytes_.reserve(bytes); }
+
   MsgWriter& Nil();
   MsgWriter& Bool(bool value);
   MsgWriter& Integer(uint64_t value);

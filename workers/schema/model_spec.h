@@ -162,6 +162,11 @@ struct ModelSpec {
     return found == heads.end() ? nullptr : &*found;
   }
 
+  bool categorizes() const {
+    return std::any_of(heads.begin(), heads.end(),
+                       [](const HeadSpec& head) { return head.categorizes(); });
+  }
+
   int margin() const {
     int widest = 0;
     for (const EncoderSpec& encoder : encoders) widest = std::max(widest, encoder.margin());

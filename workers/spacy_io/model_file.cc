@@ -62,10 +62,24 @@ std::map<std::string, int64_t> DimsOf(const ModelNode& node, const SpacyTensors&
   return dims;
 }
 
+// A file that grew as it was written would for a moment lie in memory twice.
+size_t MostBytesOf(std::span<const ModelNode> nodes, const SpacyTensors& tensors) {
+  constexpr size_t kBytesBesideWeights = 1024;
+  size_t bytes = 0;
+  for (const ModelNode& node : nodes) {
+    bytes += kBytesBesideWeights;
+    for (const auto& [name, shape] : node.shapes) {
+      bytes += tensors.at(absl::StrCat(node.layer, "/", name)).values.size() * sizeof(float);
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors& tensors) {
   MsgWriter out;
+  out.Reserve(MostBytesOf(nodes, tensors));
   out.Map(4).String("nodes").Array(nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
     out.Map(4).String("index").Integer(i).String("name").String(nodes[i].kind);

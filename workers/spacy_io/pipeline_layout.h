@@ -34,6 +34,8 @@ struct Component {
   Origin origin;
   // Its files go unchanged from its origin into the saved pipeline.
   bool carried = false;
+  // It is carried, and has no model.
+  bool rule_based = false;
   bool disabled = false;
   std::optional<Graft> graft;
   // For a new sentencizer: the text of its file.

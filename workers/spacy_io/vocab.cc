@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <utility>
 
 #include "base/status.h"
@@ -20,6 +21,23 @@ constexpr char kStringsFile[] = "vocab/strings.json";
 absl::StatusOr<std::string> ReadVocabFile(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::exists(path, ignored) ? ReadFile(path) : std::string();
+}
+
+std::string JsonList(std::initializer_list<std::span<const std::string_view>> parts) {
+  size_t bytes = 3;
+  for (const auto& part : parts) {
+    for (const std::string_view string : part) bytes += string.size() + 3;
+  }
+  std::string text = "[";
+  text.reserve(bytes + bytes / 8);  // Room for escapes.
+  for (const auto& part : parts) {
+    for (const std::string_view string : part) {
+      if (text.size() > 1) text += ',';
+      text += nlohmann::json(string).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    }
+  }
+  text += "]\n";
+  return text;
 }
 
 }  // namespace
@@ -62,7 +80,6 @@ void UseVectors(std::shared_ptr<const Vectors> vectors, Pipeline& pipeline) {
 
 absl::Status KeepStrings(const std::set<std::string>& dirs, Pipeline& pipeline) {
   std::vector<std::string_view> strings;
-  if (pipeline.vectors != nullptr) strings = pipeline.vectors->Words();
   for (const HeadSpec& head : pipeline.layout.spec.heads) {
     const std::vector<std::string>& labels = head.NamesIn(pipeline.labels);
     strings.insert(strings.end(), labels.begin(), labels.begin() + head.labels);
@@ -81,12 +98,13 @@ absl::Status KeepStrings(const std::set<std::string>& dirs, Pipeline& pipeline) 
   std::sort(strings.begin(), strings.end());
   strings.erase(std::unique(strings.begin(), strings.end()), strings.end());
 
-  std::string text = "[";
-  for (const std::string_view string : strings) {
-    if (text.size() > 1) text += ',';
-    text += nlohmann::json(string).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  }
-  (*pipeline.kept)[kStringsFile] = text + "]\n";
+  // These may be millions, so they are neither sorted nor copied.
+  std::vector<std::string_view> words;
+  if (pipeline.vectors != nullptr) words = pipeline.vectors->Words();
+  std::erase_if(words, [&](std::string_view word) {
+    return std::binary_search(strings.begin(), strings.end(), word);
+  });
+  (*pipeline.kept)[kStringsFile] = JsonList({strings, words});
   return absl::OkStatus();
 }
 

@@ -29,23 +29,33 @@ bool HasExamples(const HeadSpec& head, const CorpusSummary& corpus) {
 
 struct AnnotationWords {
   const char* what;
-  // spaCy's name for it.
-  const char* attribute;
+  // Where the formats have it.
+  const char* place;
 };
 
 AnnotationWords WordsFor(const HeadSpec& head) {
   switch (head.kind) {
     case HeadKind::kNer:
-      return {"entities", "doc.ents"};
+      return {"entities", R"(doc.ents, "spans", "ner_tags" or a column of IOB tags)"};
     case HeadKind::kTagger:
-      return {"tags", "token.tag_"};
+      return {"tags", R"(token.tag_, "tags" or CoNLL-U's XPOS)"};
     case HeadKind::kMorphologizer:
-      return {"parts of speech or features", "token.pos_ or token.morph"};
+      return {"parts of speech or features", "token.pos_ and token.morph, or CoNLL-U"};
     case HeadKind::kSenter:
-      return {"sentence marks", "token.is_sent_start"};
+      return {"sentence marks", R"(token.is_sent_start, "sents" or CoNLL-U)"};
     default:
-      return {"categories", "doc.cats"};
+      return {"categories", R"(doc.cats, "cats", or a key or column "label")"};
   }
+}
+
+// For a head that has nothing to learn from.
+std::string Remedy(const HeadSpec& head, const PipelineLayout& layout) {
+  for (const Component& component : layout.components) {
+    if (component.head < 0 || component.factory != head.name()) continue;
+    if (component.origin.dir.empty()) break;
+    return absl::StrCat("add ", Quoted(component.name), " to training.frozen_components");
+  }
+  return absl::StrCat("take the ", head.name(), " out of nlp.pipeline");
 }
 
 absl::Status CheckCategories(const HeadSpec& head, const std::vector<std::string>& labels,
@@ -155,8 +165,8 @@ absl::Status FitHeads(const Config& config, const StoredCorpus& train, const Wor
   for (HeadSpec& head : pipeline.layout.spec.heads) {
     if (!HasExamples(head, train)) {
       return BadInput(corpus.path_key, ": ", corpus.path, " has no ", WordsFor(head).what,
-                      " to learn from: save documents whose ", WordsFor(head).attribute,
-                      " are set, or take the ", head.name(), " out of nlp.pipeline");
+                      " to learn from: give them (as ", WordsFor(head).place, "), or ",
+                      Remedy(head, pipeline.layout));
     }
     SizeHead(config, train, head, pipeline);
     const absl::Status learnable = CheckLearnable(head, head.NamesIn(pipeline.labels), train);

@@ -21,6 +21,7 @@ constexpr int64_t kCorpusDivisor = 32;
 constexpr int64_t kPassDivisor = 4;
 // A CPU gains nothing from longer passes, so all roomy bounds give one result.
 constexpr int64_t kMostBoundedRows = 4096;
+constexpr int64_t kMostRowsForWholeDocs = 1 << 20;
 constexpr int64_t kLeastBoundedRows = 256;
 
 }  // namespace
@@ -49,7 +50,8 @@ int64_t CorpusMemoryBytes(int64_t max_memory, int64_t max_epochs) {
 int64_t PassRows(const PassBounds& bounds) {
   if (bounds.micro_batch > 0 || bounds.max_memory == 0 || bounds.on_gpu) return bounds.micro_batch;
   return std::clamp(bounds.max_memory / kPassDivisor / std::max<int64_t>(bounds.bytes_per_row, 1),
-                    kLeastBoundedRows, kMostBoundedRows);
+                    kLeastBoundedRows,
+                    bounds.learns_from_whole_docs ? kMostRowsForWholeDocs : kMostBoundedRows);
 }
 
 }  // namespace peertrain::trainer

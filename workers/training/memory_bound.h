@@ -23,6 +23,8 @@ struct PassBounds {
   int64_t bytes_per_row = 0;
   // Then passes lie in the device's memory, which --max-memory does not bound.
   bool on_gpu = false;
+  // A text categorizer does, so a pass is as long as the bound allows.
+  bool learns_from_whole_docs = false;
 };
 
 // The most rows in a pass, or 0 for the device's default.

@@ -16,6 +16,7 @@ constexpr int64_t kPeersBytes = 24 << 20;
 // The tokenizer's cache and the reader's buffers.
 constexpr int64_t kReaderBytes = 16 << 20;
 constexpr int64_t kReadingBytesPerWord = 90;
+constexpr int64_t kListingBytesPerVector = 24;
 constexpr int64_t kScoringBytesPerWord = 48;
 // For each of the three batches that are laid out at a time.
 constexpr int64_t kLayoutBytesPerRow = int64_t{3} * 128;
@@ -62,15 +63,21 @@ int64_t FloatsPerRow(const ModelSpec& spec, const HeadSpec& head) {
   return int64_t{head.labels} * bow.ngram_size * (bow.overlaps() ? 9 : 1);
 }
 
-// A bag of words is saved with all its zeros, and the kept files stay in memory.
+int64_t KeptBytes(const Pipeline& pipeline) {
+  int64_t bytes = 0;
+  for (const auto& [path, content] : *pipeline.kept) bytes += std::ssize(content);
+  return bytes;
+}
+
+// A bag of words is saved with all its zeros, as a tensor and as a file. The kept files stay in
+// memory.
 int64_t SavedExtraBytes(const Pipeline& pipeline) {
   int64_t bytes = 0;
   for (const HeadSpec& head : pipeline.layout.spec.heads) {
     if (!head.categorizes() || !head.textcat.has_bow()) continue;
-    bytes += 3 * sizeof(float) * head.labels * head.textcat.bow.length;
+    bytes += 2 * sizeof(float) * head.labels * head.textcat.bow.length;
   }
-  for (const auto& [path, content] : *pipeline.kept) bytes += std::ssize(content);
-  return bytes;
+  return bytes + KeptBytes(pipeline);
 }
 
 int64_t ModelBytes(const MemoryFactors& factors) {
@@ -113,8 +120,11 @@ int64_t ReadingBytes(const MemoryFactors& factors) {
     return corpus.reader_bytes + kReadingBytesPerWord * corpus.longest_doc;
   };
   // The lexicon's tables are copied as they grow.
-  return kReaderBytes + factors.data.lexicon.bytes() +
-         std::max(reading(factors.data.train), reading(factors.data.dev));
+  const Pipeline& pipeline = factors.data.pipeline;
+  const int64_t vector_words = pipeline.vectors != nullptr ? pipeline.vectors->keys() : 0;
+  return kReaderBytes + factors.data.lexicon.bytes() + KeptBytes(pipeline) +
+         std::max({reading(factors.data.train), reading(factors.data.dev),
+                   vector_words * kListingBytesPerVector});
 }
 
 }  // namespace
@@ -204,7 +214,8 @@ void PrintMemory(const MemoryFactors& factors) {
     PrintLine(absl::StrCat("Memory     a worker needs ", EstimateMemory(factors).Describe(), " of ",
                            FormatMemorySize(bound)));
     const auto peak = static_cast<int64_t>(PeakResidentMegabytes()) << 20;
-    if (peak > bound) {
+    // With vectors, the peak includes their pages, which the host shares and can drop.
+    if (peak > bound && factors.data.pipeline.vectors == nullptr) {
       PrintWarning(absl::StrCat("starting took ", FormatMemorySize(peak),
                                 ", which is over --max-memory: split the corpus's largest file"));
     }

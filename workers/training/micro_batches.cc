@@ -23,6 +23,11 @@ int64_t RowsWithContext(const DocStore& store, Piece piece, int margin) {
   return std::min(margin, piece.words.start) + piece.size() + std::min(margin, after) + 2 * margin;
 }
 
+bool FitsInPass(const DocStore& store, Piece piece, const PassSizes& sizes) {
+  return sizes.limit == 0 ||
+         RowsWithContext(store, piece, sizes.margin) <= std::max(sizes.limit, sizes.least);
+}
+
 }  // namespace
 
 PassSizes SizePasses(BatchPlan& plan, const Pieces& pieces, int margin, int64_t wanted,
@@ -55,10 +60,15 @@ PassSizes SizePasses(BatchPlan& plan, const Pieces& pieces, int margin, int64_t 
   return sizes;
 }
 
+int64_t CountCutForPasses(const DocStore& store, const Pieces& pieces, const PassSizes& sizes) {
+  return std::count_if(pieces.all.begin(), pieces.all.end(),
+                       [&](Piece piece) { return !FitsInPass(store, piece, sizes); });
+}
+
 absl::Status ReadForPasses(const DocStore& store, Piece piece, const PassSizes& sizes,
                            std::vector<Doc>& docs) {
   const int64_t rows = std::max(sizes.limit, sizes.least);
-  const bool fits = sizes.limit == 0 || RowsWithContext(store, piece, sizes.margin) <= rows;
+  const bool fits = FitsInPass(store, piece, sizes);
   const int64_t most = fits ? piece.size() : rows - int64_t{kMarginsOfPiece} * sizes.margin;
   ASSIGN_OR_RETURN(const std::vector<Piece> parts, store.Cut(piece, static_cast<int32_t>(most)));
   for (const Piece& part : parts) {

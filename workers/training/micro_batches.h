@@ -31,6 +31,9 @@ struct PassSizes {
 PassSizes SizePasses(BatchPlan& plan, const Pieces& pieces, int margin, int64_t wanted,
                      bool on_gpu);
 
+// How many pieces ReadForPasses cuts further.
+int64_t CountCutForPasses(const DocStore& store, const Pieces& pieces, const PassSizes& sizes);
+
 // Appends the piece with its context, cut further if one pass cannot hold it.
 absl::Status ReadForPasses(const DocStore& store, Piece piece, const PassSizes& sizes,
                            std::vector<Doc>& docs);

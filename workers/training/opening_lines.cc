@@ -39,6 +39,21 @@ void PrintModel(int64_t count) {
                          FormatBytes(count * sizeof(float))));
 }
 
+void PrintCuts(const TrainingData& data, const PassSizes& sizes) {
+  const int64_t cut = CountCutForPasses(data.train.docs, data.pieces, sizes);
+  if (cut > 0) {
+    PrintLine(absl::StrCat(
+        "Passes     ", FormatCount(cut, "document", "documents"), " computed in parts of up to ",
+        FormatCount(std::max(sizes.limit, sizes.least)), " words, to save memory"));
+  }
+  if (cut + data.pieces.cut_docs > 0 && data.spec().categorizes()) {
+    PrintWarning(absl::StrCat(
+        "each part of a document that is cut must show its categories by itself: to keep "
+        "documents whole, raise ",
+        cut > 0 ? "--max-memory or --micro-batch" : "the batch size or max_length"));
+  }
+}
+
 void PrintUpdates(const Worker& worker, const ModeOptions& exchange, const BatchPlan& plan,
                   double rate_scale) {
   PrintLine("Mode       " + exchange.Describe());
@@ -114,6 +129,7 @@ void PrintOpeningLines(const TrainingParts& parts, const Setup& setup) {
   PrintDevice(parts.worker.device(), parts.options, parts.pass_sizes, setup.reserved_gpu_bytes);
   PrintModel(setup.parameters);
   PrintData(parts.data, parts.config.training);
+  PrintCuts(parts.data, parts.pass_sizes);
   PrintUpdates(parts.worker, parts.options.exchange, parts.plan, parts.rate_scale);
   PrintRecovery(parts.options, parts.record, setup.inherited);
   PrintSettings(parts.config, parts.options);

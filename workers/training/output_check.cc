@@ -67,6 +67,16 @@ bool HoldsCheckpoints(const std::string& output) {
 
 std::string CheckpointFolder(const std::string& output) { return fs::path(output) / "checkpoint"; }
 
+absl::Status CheckSparesSource(const std::string& output, const std::string& source) {
+  for (const char* model : {kBestModel, kLastModel}) {
+    if (std::error_code ignored; !fs::equivalent(fs::path(output) / model, source, ignored))
+      continue;
+    return BadInput("the job goes on from ", source,
+                    ", and would save over it: give --output another folder");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckOutput(const std::string& output, Recovery::Start start) {
   RETURN_IF_ERROR(CheckWritable(output));
   const char* result = FindResult(output);

@@ -22,5 +22,7 @@ std::string CheckpointFolder(const std::string& output);
 // Refuses a folder that cannot be written, or whose results `start` would destroy unasked. Changes
 // nothing.
 absl::Status CheckOutput(const std::string& output, Recovery::Start start);
+// Refuses a source pipeline that the job would save over. Workers that come later must read it too.
+absl::Status CheckSparesSource(const std::string& output, const std::string& source);
 
 }  // namespace peertrain::trainer

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "absl/strings/strip.h"
 #include "base/staging_folder.h"
 #include "base/status.h"
 #include "spacy_io/model_file.h"
@@ -16,6 +17,24 @@ namespace fs = std::filesystem;
 
 absl::Status WriteError(const std::string& path, const absl::Status& cause) {
   return absl::InternalError(absl::StrCat("cannot write ", path, ": ", cause.message()));
+}
+
+// The modelN.bin of an earlier pretraining, which would pass for later epochs of this one.
+absl::Status DeleteEpochFiles(const fs::path& root, StagingFolder& staging) {
+  std::error_code error;
+  if (!fs::exists(root / kPretrainedConfig, error)) return absl::OkStatus();
+  std::vector<fs::path> found;
+  for (fs::directory_iterator entry(root, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    absl::string_view number = name;
+    if (absl::ConsumePrefix(&number, "model") && absl::ConsumeSuffix(&number, ".bin") &&
+        !number.empty() && number.find_first_not_of("0123456789") == number.npos) {
+      found.push_back(entry->path());
+    }
+  }
+  for (const fs::path& path : found) RETURN_IF_ERROR(staging.Delete(path));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -79,7 +98,12 @@ absl::Status OutputFolder::WritePretrained(const Pipeline& pipeline, int64_t epo
 absl::Status OutputFolder::Write(const SavedWeights& saved, const std::string& metrics_line,
                                  const Overview& overview) {
   const fs::path root = path_;
-  if (metrics_ == nullptr) RETURN_IF_ERROR(TakeOver());
+  if (metrics_ == nullptr) {
+    RETURN_IF_ERROR(TakeOver());
+    if (saved.pretraining_epoch && kept_batches_ == 0) {
+      RETURN_IF_ERROR(DeleteEpochFiles(root, *staging_));
+    }
+  }
   RETURN_IF_ERROR(saved.pretraining_epoch
                       ? WritePretrained(saved.pipeline, *saved.pretraining_epoch)
                       : WriteModels(saved));

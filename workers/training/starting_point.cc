@@ -1,14 +1,17 @@
 #include "training/starting_point.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "spacy_io/model_file.h"
 #include "spacy_io/trained_components.h"
 #include "spacy_io/vocab.h"
 #include "text/pipeline_path.h"
+#include "training/output_check.h"
 
 namespace peertrain::trainer {
 namespace {
@@ -22,15 +25,30 @@ absl::StatusOr<std::string> FindBaseModel(const std::string& name) {
   return dir.ok() ? dir : UnderKey("initialize.before_init", dir.status());
 }
 
+// The folders that components come from. Those that weights depend on are first: of what is
+// trained on, and then of what is kept.
+std::vector<std::string> SourceFolders(const PipelineLayout& layout, bool with_rule_based = true) {
+  std::vector<std::string> dirs;
+  for (int rank = 0; rank <= (with_rule_based ? 2 : 1); ++rank) {
+    for (const Component& component : layout.components) {
+      const bool computed = component.head >= 0 || component.encoder >= 0;
+      const int own_rank = computed ? 0 : component.rule_based ? 2 : 1;
+      const std::string& dir = component.origin.dir;
+      if (own_rank != rank || dir.empty()) continue;
+      if (std::count(dirs.begin(), dirs.end(), dir) == 0) dirs.push_back(dir);
+    }
+  }
+  return dirs;
+}
+
 // The pipelines that a vocab can come from, the preferred one first.
 absl::StatusOr<std::vector<std::string>> VocabSources(const Config& config) {
   std::vector<std::string> dirs;
   if (!config.initialize.base_vocab.empty()) {
     ASSIGN_OR_RETURN(dirs.emplace_back(), FindBaseModel(config.initialize.base_vocab));
   }
-  for (const Component& component : config.layout.components) {
-    const std::string& dir = component.origin.dir;
-    if (!dir.empty() && std::count(dirs.begin(), dirs.end(), dir) == 0) dirs.push_back(dir);
+  for (const std::string& dir : SourceFolders(config.layout)) {
+    if (std::count(dirs.begin(), dirs.end(), dir) == 0) dirs.push_back(dir);
   }
   return dirs;
 }
@@ -42,14 +60,22 @@ absl::Status TakeTokenizer(const Config& config, std::string dir,
   if (dir.empty() && !config.initialize.base_tokenizer.empty()) {
     ASSIGN_OR_RETURN(dir, FindBaseModel(config.initialize.base_tokenizer));
   }
-  for (const Component& component : config.layout.components) {
-    if (dir.empty()) dir = component.origin.dir;
+  for (const std::string& source : SourceFolders(config.layout)) {
+    if (dir.empty()) dir = source;
   }
   ASSIGN_OR_RETURN(ChosenRules rules, ChooseRules(dir, config.layout.lang));
   start.pipeline.tokenizer = std::move(rules.bytes);
   start.notes.tokenizer = std::move(rules.description);
   if (sources.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(start.norms, ReadNorms(sources.front()));
+  for (const std::string& source : SourceFolders(config.layout, /*with_rule_based=*/false)) {
+    if (source == sources.front()) continue;
+    ASSIGN_OR_RETURN(const NormTable norms, ReadNorms(source));
+    if (norms == start.norms) continue;
+    start.notes.warnings.push_back(absl::StrCat("the words' norms are those of ", sources.front(),
+                                                ", so the components of ", source,
+                                                " may get worse"));
+  }
   return KeepLookups(sources.front(), start.pipeline);
 }
 
@@ -104,6 +130,20 @@ absl::Status TakeVectors(const Config& config, const std::vector<std::string>& s
   return absl::OkStatus();
 }
 
+absl::Status ReadPretrained(const InitializeConfig& initialize, Pipeline& pipeline) {
+  const std::string& path = initialize.init_tok2vec;
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+    return BadInput(path, " is a folder: name a file of weights, such as its ", kLastWeights);
+  }
+  const ModelSpec& spec = pipeline.layout.spec;
+  const absl::Status read = ReadModel(
+      path, EncoderNodes(spec.encoders[initialize.pretrained_encoder], spec.vectors.width),
+      pipeline.tensors);
+  if (read.ok() || !absl::StrContains(read.message(), "config calls for")) return read;
+  return BadInput(read.message(),
+                  " Pretraining must have had the same encoder and static vectors.");
+}
+
 void NoteTrainedParts(const PipelineLayout& layout, StartNotes& notes) {
   for (const bool carried : {false, true}) {
     std::map<std::string, std::vector<std::string>> by_source;
@@ -137,10 +177,7 @@ absl::StatusOr<StartingPoint> LoadStartingPoint(const Config& config,
     if (labels.empty()) labels = head.NamesIn(initialize.labels);
   }
   if (initialize.init_tok2vec.empty()) return start;
-  const absl::Status read =
-      ReadModel(initialize.init_tok2vec,
-                EncoderNodes(spec.encoders[initialize.pretrained_encoder], spec.vectors.width),
-                pipeline.tensors);
+  const absl::Status read = ReadPretrained(initialize, pipeline);
   if (!read.ok()) return UnderKey("initialize.init_tok2vec", read);
   start.notes.trained_parts.push_back("Pretrained " + initialize.init_tok2vec);
   return start;

@@ -85,6 +85,10 @@ absl::Status Train(TrainOptions options) {
   // All this comes before the corpora, which can take long to read.
   const bool founder = placement.arrival == Arrival::kFounder;
   if (founder && placement.rank == 0 && !options.output.empty()) {
+    for (const Component& component : config.layout.components) {
+      if (options.pretrain) break;
+      RETURN_IF_ERROR(CheckSparesSource(options.output, component.origin.dir));
+    }
     RETURN_IF_ERROR(CheckOutput(options.output, options.recovery.start));
   }
   Recovery recovery = options.recovery.ToRecovery(options.output);
@@ -97,7 +101,8 @@ absl::Status Train(TrainOptions options) {
   const int quorum = Quorum(options, heritage);
   ASSIGN_OR_RETURN(TrainingData data, LoadTrainingData(config, options.tokenizer,
                                                        {.max_memory = options.max_memory,
-                                                        .batches_per_update = quorum}));
+                                                        .batches_per_update = quorum,
+                                                        .workers = placement.workers}));
   ReturnFreedMemory();
 
   const ModelSpec& spec = data.spec();
@@ -111,7 +116,8 @@ absl::Status Train(TrainOptions options) {
   const PassBounds bounds{.max_memory = options.max_memory,
                           .micro_batch = options.micro_batch,
                           .bytes_per_row = BytesPerRow(spec),
-                          .on_gpu = device.is_gpu()};
+                          .on_gpu = device.is_gpu(),
+                          .learns_from_whole_docs = spec.categorizes()};
   const PassSizes pass_sizes =
       SizePasses(plan, data.pieces, margin, PassRows(bounds), device.is_gpu());
 

@@ -1,5 +1,6 @@
 #include "training/training_data.h"
 
+#include <filesystem>
 #include <numeric>
 
 #include "absl/strings/str_join.h"
@@ -113,6 +114,13 @@ uint64_t DigestOf(const SpacyTensors& tensors) {
 absl::StatusOr<TrainingData> LoadTrainingData(const Config& config,
                                               const std::string& tokenizer_dir,
                                               const LoadOptions& options) {
+  for (const CorpusConfig* corpus : {&config.training.train, &config.training.dev}) {
+    if (std::error_code ignored;
+        options.workers > 1 && std::filesystem::is_other(corpus->path, ignored)) {
+      return BadInput(corpus->path_key, ": ", corpus->path,
+                      " is a pipe or a device, which only one worker can read: save it to a file");
+    }
+  }
   ASSIGN_OR_RETURN(StartingPoint start, LoadStartingPoint(config, tokenizer_dir));
   ASSIGN_OR_RETURN(Tokenizer tokenizer,
                    Tokenizer::Create(start.pipeline.tokenizer, start.notes.tokenizer));

@@ -35,6 +35,7 @@ struct LoadOptions {
   // The value of --max-memory, or 0.
   int64_t max_memory = 0;
   int batches_per_update = 1;
+  int workers = 1;
 };
 
 // `tokenizer_dir` is the value of --tokenizer, or empty.

@@ -267,6 +267,8 @@ class TrainingLoop : private TrainingParts {
     OutputFolder* output = Writer();
     if (output == nullptr) return absl::OkStatus();
     overview.settings = MainSettings(*this);
+    // That frees its copies of the weights.
+    RETURN_IF_ERROR(output->FinishSaving());
     SavedWeights saved{.pipeline = data.pipeline, .best = evaluation.best};
     saved.pipeline.tensors = ToSpacy(data.spec(), model, weights_.on_host());
     saved.pipeline.performance = evaluation.scores.ToJson();
