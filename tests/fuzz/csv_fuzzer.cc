@@ -8,7 +8,8 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   WriteSeeds(
       *argc, *argv,
       {AsCsv(SeedDocs(), ","), AsCsv(SeedDocs(), "\t"),
-       "sep=;\nTitle\ntext;a;b;\n\"x\ny\";0,5;yes;\n# c\n;;\n", "sentence|labels\nx|[a, b]\n"});
+       "sep=;\nTitle\ntext;a;b;\n\"x\ny\";0,5;yes;\n# c\n;;\n", "sentence|labels\nx|[a, b]\n",
+       "text\ttopic\tx\ty\n\"a\t1.0\t0\tNaN\nb\"\t0\t1\t1\n"});
   return 0;
 }
 

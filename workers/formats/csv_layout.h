@@ -13,18 +13,32 @@ struct CsvLayout {
   std::vector<std::string> header;
   // Where the header's line starts, after any titles and comments.
   size_t header_offset = 0;
+  // Whether quotes are only characters, as in most files with tabs.
+  bool quotes_nothing = false;
   size_t text = 0;
+  // Whether a row is a word, and `text` only numbers the sentences.
+  bool lists_words = false;
   // Columns that name categories. More than one is ambiguous.
   std::vector<size_t> labels;
   // Whether a field there may name several.
   bool lists_labels = false;
   // Without `labels`: the columns that are each a category, with its value.
   std::vector<size_t> scores;
+  // Whether one of those has a name such as "topic", and so could have been `labels`.
+  bool doubts_scores = false;
+  // Those that are not read, other than ids.
+  std::vector<size_t> ignored;
 };
 
 // Nothing without a header that names a column of texts. Unless the file `is_known` to be CSV,
 // that takes more evidence.
 std::optional<CsvLayout> FindCsvLayout(std::string_view head, bool is_known);
+
+// Whether it is "NaN", "NA" or the like, as programs write for an empty field.
+bool MeansMissing(std::string_view text);
+
+// Whether it starts with "# ", or is "#".
+bool StartsAsComment(std::string_view line);
 
 // From 0 to 1, with a point or a comma; or true, false, yes or no.
 std::optional<float> ParseScore(std::string_view text);

@@ -51,4 +51,28 @@ CsvRecord ParseCsvRecord(std::string_view text, char delimiter, bool more_follow
   return record;
 }
 
+CsvRecord ParseUnquotedRecord(std::string_view text, char delimiter, bool more_follows) {
+  const size_t end = text.find('\n');
+  if (end == std::string_view::npos && more_follows) return {CsvRecord::State::kUnfinished};
+  std::string_view line = text.substr(0, end);
+  const size_t bytes = std::min(line.size() + 1, text.size());
+  if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+  CsvRecord record = {.bytes = bytes};
+  for (size_t at = 0; at <= line.size(); at += record.fields.back().size() + 1) {
+    record.fields.emplace_back(line.substr(at, line.find(delimiter, at) - at));
+  }
+  return record;
+}
+
+bool HasBareQuote(std::string_view field) {
+  if (field.size() >= 2 && field.starts_with('"') && field.ends_with('"')) {
+    field = field.substr(1, field.size() - 2);
+    for (size_t at = 0; (at = field.find('"', at)) != std::string_view::npos; at += 2) {
+      if (!field.substr(at + 1).starts_with('"')) return true;
+    }
+    return false;
+  }
+  return field.find('"') != std::string_view::npos;
+}
+
 }  // namespace peertrain::trainer

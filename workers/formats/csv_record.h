@@ -20,5 +20,10 @@ struct CsvRecord {
 
 // The record that starts `text`. It is kUnfinished only if `more_follows`.
 CsvRecord ParseCsvRecord(std::string_view text, char delimiter, bool more_follows);
+// The same for a file in which quotes are only characters.
+CsvRecord ParseUnquotedRecord(std::string_view text, char delimiter, bool more_follows);
+
+// Whether a field, as the file has it, holds a quote that no CSV writer would have left so.
+bool HasBareQuote(std::string_view field);
 
 }  // namespace peertrain::trainer

@@ -26,6 +26,9 @@ std::vector<std::string> ReadFlaws::Describe() const {
   add(malformed_features, "morphology value", "left out: not of the form Name=Value|Name=Value");
   add(malformed_categories, "category value", "left out: not a name with a number");
   add(unread_files, "file", "not read: of a folder with .spacy files, only those are");
+  add(skipped_lines, "line", "skipped: taken for a comment, a title or a repeated header");
+  add(column_choices, "file", "with columns that could be read otherwise");
+  add(missing_labels, "category value", "left out: taken to mean that it is missing");
   return messages;
 }
 

@@ -34,6 +34,11 @@ struct ReadFlaws {
   Flaw malformed_features;
   Flaw malformed_categories;
   Flaw unread_files;
+  // Titles, repeated headers, and comments that could be rows.
+  Flaw skipped_lines;
+  // One for each file in which other columns could have been meant.
+  Flaw column_choices;
+  Flaw missing_labels;
 
   // Sound annotation that no component learns, such as "lemmas". Describe leaves it out.
   std::set<std::string> unused_annotation;

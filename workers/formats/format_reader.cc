@@ -10,7 +10,8 @@ std::string ReadContext::Place() const {
 }
 
 void ReadContext::Note(Flaw ReadFlaws::*flaw, const std::string& detail) const {
-  if (options.text_only) return;
+  // Without annotation, all that matters is whether the output keeps step with the input.
+  if (options.text_only && flaw != &ReadFlaws::skipped_lines) return;
   Flaw& found = flaws.*flaw;
   if (++found.count > Flaw::kExamples) return;
   found.examples.push_back(absl::StrCat(Place(), detail.empty() ? "" : ": ", detail));
