@@ -9,7 +9,9 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
       *argc, *argv,
       {AsColumns(SeedDocs(), Scheme::kIob1, " "), AsColumns(SeedDocs(), Scheme::kBiluo, "\t"),
        "# newdoc\n1\ta\tB-X\t-\n2\tb\tO\tI-Y\n", "a\tB-X\tB-Y\tO\t\nb\tO\tI-Y\tO\t\n",
-       "word tag\na DT B-NP O\nb NN I-NP PERSON\nc NN O O\n", "a|DT|O b|NN|B-X\nc|I-X\n"});
+       "word tag\na DT B-NP O\nb NN I-NP PERSON\nc NN O O\n", "a|DT|O b|NN|B-X\nc|I-X\n",
+       "sentence,word,pos,tag\n1,\"\"\"\",DT,O\n,b,NN,B-X\n2,c,NN,O\n",
+       "d1\t1-1\t\"\"\"\"\tO\nd1\t2-1\tb\tB-X\n"});
   return 0;
 }
 

@@ -1,5 +1,6 @@
 #include "formats/columns_reader.h"
 
+#include "absl/strings/ascii.h"
 #include "formats/column_layout.h"
 #include "formats/sentence_reader.h"
 #include "io/files.h"
@@ -12,20 +13,48 @@ class ColumnsReader : public SentenceReader {
   // Files with three layers or more are LitBank's, each of which is one text.
   ColumnsReader(TextSource& source, ReadContext& context, const ColumnLayout& layout)
       : SentenceReader(source, context, /*is_one_document=*/layout.layers.size() >= 2),
-        layout_(layout) {}
+        layout_(layout),
+        ids_(layout.ids),
+        unquoter_(source.Head()) {
+    if (layout.doubts_word) {
+      context.Note(
+          &ReadFlaws::column_choices,
+          absl::StrCat("the words are from column ", layout.word + 1,
+                       R"(, though most have digits. A header such as "id word tag" settles it.)"));
+    }
+  }
 
  private:
   absl::StatusOr<bool> AddLine(std::string_view line, AnnotatedDoc& doc) override {
-    layout_.Split(line, fields_);
+    layout_.Split(line, fields_, unquoted_);
     std::optional<EntityTag> tag = layout_.TagOf(fields_);
-    if (line.starts_with('#') && IsComment(line, tag)) return false;
-    if (doc.source.tokens.empty() && (!tag || layout_.bare_labels) && IsColumnHeader(fields_)) {
+    if (line.starts_with('#') && IsComment(line, tag)) {
+      // What could be a word without a usable tag does not go in silence.
+      const bool could_be_row =
+          !line.starts_with("# ") || (in_sentence_ && fields_.size() <= layout_.columns);
+      if (could_be_row && layout_.word == 0) context_.Note(&ReadFlaws::skipped_lines, Quoted(line));
       return false;
     }
+    if (doc.source.tokens.empty() && (!tag || !layout_.bare_labels.empty()) &&
+        IsColumnHeader(fields_)) {
+      return false;
+    }
+    const bool is_csv = layout_.dialect.delimiter != 0;
+    if (is_csv && std::ranges::all_of(fields_, IsBlank)) return true;
     if (!tag) {
+      if (is_csv) return RefuseCsvRow(line);
       ASSIGN_OR_RETURN(tag, SplitOtherwise(line));
     }
-    const std::string_view word = fields_[layout_.word];
+    if (fields_.size() == 2 * layout_.columns && HasSecondRow()) {
+      return context_.Error(Quoted(line),
+                            " has two words with their tags. Give each its own line.");
+    }
+    if (!ids_.empty() && ids_.Changes(fields_)) {
+      HoldLine(line);
+      return true;
+    }
+    std::string_view word = fields_[layout_.word];
+    if (word.starts_with('"') && !is_csv) word = unquoter_.Unquoted(word);
     if (word.empty()) {
       context_.Note(&ReadFlaws::blank_words, Quoted(line));
       if (tag->move != Move::kIn) entities_.Break();
@@ -35,19 +64,55 @@ class ColumnsReader : public SentenceReader {
     const auto token = static_cast<int32_t>(doc.source.tokens.size());
     doc.source.unknown_spaces = true;
     AppendWord(doc.source, word, /*space_follows=*/true);
+    in_sentence_ = true;
     entities_.Add(doc, token, *tag);
-    if (layout_.part_of_speech && fields_[*layout_.part_of_speech] != "_") {
-      SetValue(doc.tags, token, fields_[*layout_.part_of_speech]);
+    if (const size_t column = layout_.part_of_speech.value_or(SIZE_MAX);
+        column < fields_.size() && fields_[column] != "_") {
+      SetValue(doc.tags, token, fields_[column]);
     }
     if (!layout_.layers.empty()) CountNested(word);
     return false;
   }
 
+  absl::Status EndSentence(AnnotatedDoc&) override {
+    in_sentence_ = false;
+    return absl::OkStatus();
+  }
+
   // "#" and "#hashtag" are words where a tag follows them.
   bool IsComment(std::string_view line, const std::optional<EntityTag>& tag) const {
-    if (layout_.word > 0) return true;
-    if (line.find('\t') != std::string_view::npos) return !tag && line.starts_with("# ");
-    return !tag || fields_.size() != layout_.columns || !ParseEntityTag(fields_[layout_.tag]);
+    const bool is_spaced = line.starts_with("# ");
+    const bool is_divided = layout_.dialect.delimiter != 0
+                                ? fields_.size() > 1
+                                : line.find('\t') != std::string_view::npos;
+    if (layout_.word > 0) return is_spaced || !is_divided || !tag;
+    if (is_divided) return !tag && is_spaced;
+    if (fields_.size() != layout_.columns) {
+      // A row with a field too few or too many is an error, as it is for any other word.
+      const std::optional<EntityTag> last = ParseEntityTag(fields_.back());
+      const bool ends_in_tag = last && absl::ascii_isupper(fields_.back()[0]);
+      return !ends_in_tag || (is_spaced && fields_.size() > layout_.columns);
+    }
+    if (!tag) return true;
+    const std::string_view label = fields_[layout_.tag];
+    if (ParseEntityTag(label) || layout_.bare_labels.contains(label)) return false;
+    return is_spaced || std::ranges::any_of(label, absl::ascii_islower);
+  }
+
+  bool HasSecondRow() const {
+    const Fields rest(fields_.begin() + layout_.columns, fields_.end());
+    return layout_.TagOf(rest) && !ParseEntityTag(rest[layout_.word]);
+  }
+
+  absl::Status RefuseCsvRow(std::string_view line) const {
+    if (fields_.size() == layout_.columns && layout_.tag < fields_.size()) {
+      return context_.Error(Quoted(fields_[layout_.tag]), ", in column ", layout_.tag + 1, ",",
+                            kTagAdvice);
+    }
+    return context_.Error(Quoted(line), " is no row of ", layout_.columns,
+                          " fields. Put quotes around a word that holds ",
+                          Quoted({&layout_.dialect.delimiter, 1}),
+                          " or a quote, and double that quote.");
   }
 
   // For a row that mixes tabs and spaces, or whose word is a space.
@@ -81,7 +146,11 @@ class ColumnsReader : public SentenceReader {
   }
 
   const ColumnLayout layout_;
+  SentenceIds ids_;
+  WordUnquoter unquoter_;
   Fields fields_;
+  std::vector<std::string> unquoted_;
+  bool in_sentence_ = false;
   // Of the row before.
   std::vector<std::string> layer_labels_;
 };
@@ -138,14 +207,15 @@ class BarredLinesReader : public SentenceReader {
 }  // namespace
 
 bool LooksLikeColumns(std::string_view head) {
-  return LooksLikeBarredLines(head) || FindColumnLayout(head);
+  return LooksLikeBarredLines(head) || FindColumnLayout(head, /*is_known=*/false);
 }
 
 std::unique_ptr<FormatReader> OpenColumns(TextSource& source, ReadContext& context) {
   const std::string_view head = source.Head();
   if (LooksLikeBarredLines(head)) return std::make_unique<BarredLinesReader>(source, context);
-  return std::make_unique<ColumnsReader>(source, context,
-                                         FindColumnLayout(head).value_or(ColumnLayout()));
+  std::optional<ColumnLayout> layout = FindColumnLayout(head, /*is_known=*/false);
+  if (!layout) layout = FindColumnLayout(head, /*is_known=*/true);
+  return std::make_unique<ColumnsReader>(source, context, layout.value_or(ColumnLayout()));
 }
 
 }  // namespace peertrain::trainer

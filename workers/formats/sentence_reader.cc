@@ -18,7 +18,8 @@ bool HasDocumentMark(std::string_view text) {
 
 bool IsDocumentMark(std::string_view line) {
   while (line.starts_with(' ')) line.remove_prefix(1);
-  return line.starts_with("-DOCSTART-") || line.starts_with("# newdoc");
+  return line.starts_with("-DOCSTART-") || line.starts_with("\"-DOCSTART-") ||
+         line.starts_with("# newdoc");
 }
 
 SentenceReader::SentenceReader(TextSource& source, ReadContext& context, bool is_one_document)
@@ -30,8 +31,10 @@ absl::StatusOr<bool> SentenceReader::Next(AnnotatedDoc& doc) {
   int64_t first_line = 0;
   int32_t sentence_start = 0;
   while (true) {
-    context_.line = source_.line();
-    const std::optional<std::string_view> line = source_.NextLine();
+    if (!held_line_) line_number_ = source_.line();
+    context_.line = line_number_;
+    const std::optional<std::string_view> line =
+        held_line_ ? std::exchange(held_line_, std::nullopt) : source_.NextLine();
     const bool is_mark = line && IsDocumentMark(*line);
     if (line && !is_mark && !IsBlank(*line)) {
       if (doc.source.tokens.empty()) first_line = context_.line;

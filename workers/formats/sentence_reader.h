@@ -21,6 +21,8 @@ class SentenceReader : public FormatReader {
   // Takes a line that is neither blank nor a mark. True if that ends a sentence.
   virtual absl::StatusOr<bool> AddLine(std::string_view line, AnnotatedDoc& doc) = 0;
   virtual absl::Status EndSentence(AnnotatedDoc&) { return absl::OkStatus(); }
+  // For AddLine, which then returns true: its line is the next sentence's, and is to come again.
+  void HoldLine(std::string_view line) { held_line_ = line; }
 
   ReadContext& context_;
   TagDecoder entities_;
@@ -28,6 +30,8 @@ class SentenceReader : public FormatReader {
  private:
   TextSource& source_;
   bool counts_sentences_;
+  std::optional<std::string_view> held_line_;
+  int64_t line_number_ = 0;
 };
 
 }  // namespace peertrain::trainer

@@ -44,6 +44,7 @@ TEST_CASE_METHOD(DataFixture, "A wrong row is refused with its line") {
   CheckBadInput(Read("a O\nb B-X\nc X-Y\n"), R"(line 3: "X-Y", in column 2, is no entity tag)");
   CheckBadInput(Read("a\tO\nb\tB-X\n\n#c\tPER\n"), R"(line 4: "PER", in column 2)");
   CheckBadInput(Read("a O\nb B-X\nc\n"), R"(line 3: "c" has no column 2)");
+  CheckBadInput(Read("a O\nb O\nc B-X d I-X\n"), "line 3: \"c B-X d I-X\" has two words");
   const std::string row = "1 a _ X _ _ 0 _ _ _\n";
   CheckBadInput(Read(row + row), R"(line 2: the ID is "1" where 2 is due)");
   CheckBadInput(Read(row + "\n" + row + "2 b _\n"), "line 4: it has 3 columns");
