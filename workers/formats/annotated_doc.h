@@ -41,6 +41,9 @@ struct AnnotatedDoc {
   std::vector<std::pair<std::string, float>> categories;
   // Whether the categories that are not listed are 0, as opposed to unknown.
   bool lists_all_categories = false;
+
+  // For predictions: the "id" and "meta" of a JSON record, as JSON members, each after a comma.
+  std::string carried_members;
 };
 
 }  // namespace peertrain::trainer

@@ -121,7 +121,9 @@ absl::StatusOr<std::optional<AnnotatedDoc>> DataFile::Next() {
   RETURN_IF_ERROR(found.status());
   if (!*found) return std::nullopt;
   if (context_.options.text_only) {
-    doc = {.source = std::move(doc.source), .cut_by_tokenizer = doc.cut_by_tokenizer};
+    doc = {.source = std::move(doc.source),
+           .cut_by_tokenizer = doc.cut_by_tokenizer,
+           .carried_members = std::move(doc.carried_members)};
     if (!doc.cut_by_tokenizer && !doc.source.unknown_spaces)
       RETURN_IF_ERROR(context_.Tokenize(doc));
   }

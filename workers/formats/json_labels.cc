@@ -2,7 +2,10 @@
 
 #include <cmath>
 #include <limits>
+#include <set>
 
+#include "absl/strings/ascii.h"
+#include "formats/entity_tags.h"
 #include "formats/json_tokens.h"
 #include "io/files.h"
 #include "text/string_map.h"
@@ -88,6 +91,19 @@ std::string CategoryName(JsonElement value) {
   return std::string(As<std::string_view>(value).value_or(""));
 }
 
+// Numbers that name categories come once each. Those of tokens, or a 0 or 1 for each category, do
+// not.
+bool RepeatsNumber(JsonElement value) {
+  const std::optional<JsonArray> list = As<JsonArray>(value);
+  if (!list) return false;
+  std::set<int64_t> seen;
+  for (const JsonElement item : *list) {
+    const std::optional<int64_t> number = AsInteger(item);
+    if (number && !seen.insert(*number).second) return true;
+  }
+  return false;
+}
+
 class CategorySetter {
  public:
   CategorySetter(const ReadContext& context, AnnotatedDoc& doc) : context_(context), doc_(doc) {}
@@ -145,6 +161,28 @@ bool ListsStrings(JsonElement value) {
   return list && list->size() > 0 && (*list->begin()).is_string();
 }
 
+bool ListsString(JsonElement value, std::string_view text) {
+  const std::optional<JsonArray> list = As<JsonArray>(value);
+  if (!list) return false;
+  for (const JsonElement item : *list) {
+    if (As<std::string_view>(item) == text) return true;
+  }
+  return false;
+}
+
+bool ListsEntityTags(JsonElement value) {
+  const std::optional<JsonArray> list = As<JsonArray>(value);
+  if (!list) return false;
+  bool is_evident = false;
+  for (const JsonElement item : *list) {
+    if (item.is_null()) continue;
+    const std::string_view text = As<std::string_view>(item).value_or("");
+    if (!ParseEntityTag(text)) return false;
+    is_evident |= text == "O" || (text.size() > 1 && absl::ascii_isupper(text[0]));
+  }
+  return is_evident;
+}
+
 absl::Status ReadJsonSpans(JsonElement record, const CharIndex& chars, const ReadContext& context,
                            AnnotatedDoc& doc) {
   if (const std::optional<JsonElement> sentences = Member(record, "sents")) {
@@ -168,7 +206,12 @@ absl::Status ReadJsonSpans(JsonElement record, const CharIndex& chars, const Rea
     }
     if (before == 0) used_key = key;
   }
-  if (used_key == nullptr || (spans.empty() && !doc.iob.empty())) return absl::OkStatus();
+  if (spans.empty() && !doc.iob.empty()) return absl::OkStatus();
+  const std::optional<std::string_view> view = MemberAs<std::string_view>(record, "_view_id");
+  // Prodigy writes no "spans" where an annotator accepts a text without marking any.
+  const bool has_none = view == "ner_manual" && !Member(record, "spans") &&
+                        MemberAs<std::string_view>(record, "answer") == "accept";
+  if (used_key == nullptr && !has_none) return absl::OkStatus();
   if (!doc.iob.empty()) {
     return context.Error("both \"", used_key, "\" and the tokens' tags give entities. Keep one.");
   }
@@ -176,7 +219,7 @@ absl::Status ReadJsonSpans(JsonElement record, const CharIndex& chars, const Rea
     RETURN_IF_ERROR(AddSpans(*missing, "missing", /*labelled=*/false, context, spans));
   }
   // Prodigy's yes-or-no question about one span says nothing of the other words.
-  const bool is_binary = MemberAs<std::string_view>(record, "_view_id") == "ner";
+  const bool is_binary = view == "ner";
   SetEntities(spans, chars, is_binary ? Iob::kMissing : Iob::kOutside, context, doc);
   return absl::OkStatus();
 }
@@ -198,6 +241,20 @@ absl::Status ReadJsonCategories(JsonElement record, const ReadContext& context, 
     const std::optional<JsonElement> names = Member(record, key);
     if (!names || As<std::string_view>(*names) == "") continue;
     if (ListsSpans(*names) && As<JsonArray>(*names)->size() > 0) continue;
+    if (key[0] == 'l' && ListsEntityTags(*names)) {
+      // These were read as the tokens' tags.
+      if (!doc.iob.empty()) continue;
+      if (ListsString(*names, "O") && As<JsonArray>(*names)->size() > 1) {
+        return context.Error("its \"", key,
+                             R"(" are entity tags, but it has no "tokens". Add them.)");
+      }
+    }
+    if (RepeatsNumber(*names)) {
+      return context.Error(
+          "its \"", key,
+          R"(" repeat a number, so they name no categories. Write )"
+          R"("cats": {"NAME": 1, "OTHER": 0}, or "ner_tags" with a name for each token.)");
+    }
     // With an answer, it is Prodigy's yes-or-no question about one label.
     const std::optional<std::string_view> answer = MemberAs<std::string_view>(record, "answer");
     doc.lists_all_categories = answer != "accept" && answer != "reject";

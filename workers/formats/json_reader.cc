@@ -27,6 +27,7 @@ class JsonReader : public FormatReader {
         continue;
       } else {
         RETURN_IF_ERROR(ReadRecord(Member(*record, "text"), *record, /*is_pair=*/false, doc));
+        if (context_.options.text_only) CarryMembers(*record, doc);
       }
       records_.Release();
       return true;
@@ -43,6 +44,14 @@ class JsonReader : public FormatReader {
     const std::optional<JsonArray> spans = MemberAs<JsonArray>(record, "spans");
     return MemberAs<std::string_view>(record, "label").value_or("").empty() ||
            (spans && spans->size() > 0) || Member(record, "cats") || Member(record, "accept");
+  }
+
+  static void CarryMembers(JsonElement record, AnnotatedDoc& doc) {
+    for (const char* key : {"id", "meta"}) {
+      if (const std::optional<JsonElement> value = Member(record, key)) {
+        absl::StrAppend(&doc.carried_members, ",\"", key, "\":", simdjson::minify(*value));
+      }
+    }
   }
 
   absl::Status AddTokens(JsonArray tokens, std::string_view text, const CharIndex& chars,
@@ -117,7 +126,8 @@ class JsonReader : public FormatReader {
         for (const TextToken& token : doc.source.tokens) given.words.push_back(token.In(text));
       }
     }
-    ASSIGN_OR_RETURN(const bool has_lists, ReadLists(record, is_pair || words.has_value(), given));
+    ASSIGN_OR_RETURN(const bool has_lists,
+                     ReadLists(record, is_pair, is_pair || words.has_value(), given));
     bool keeps_text = true;
     if (has_words || has_lists) {
       doc.source = {.text = std::move(doc.source.text), .unknown_spaces = unknown_spaces};
@@ -131,9 +141,10 @@ class JsonReader : public FormatReader {
     return ReadJsonCategories(record, context_, doc);
   }
 
-  // Annotation as lists with an item for each token. Keys such as "tags" mean that only where
+  // Annotation as lists with an item for each token. Keys such as "pos" mean that only where
   // the record is `as_in_spacy`. Returns whether there is any.
-  absl::StatusOr<bool> ReadLists(JsonElement record, bool as_in_spacy, GivenTokens& given) const {
+  absl::StatusOr<bool> ReadLists(JsonElement record, bool is_pair, bool as_in_spacy,
+                                 GivenTokens& given) const {
     if (context_.options.text_only) return false;
     bool found = false;
     const auto for_each_item = [&](const char* key, const auto& action) -> absl::Status {
@@ -165,8 +176,37 @@ class JsonReader : public FormatReader {
       const std::optional<JsonElement> list = Member(record, key);
       if (list && ListsStrings(*list)) RETURN_IF_ERROR(read_strings(key, given.entity_tags));
     }
+    // These keys serve for whole documents too, so their values decide.
+    bool has_read_tags = false;
+    for (const char* key : {"ner", "labels", "label", "tags"}) {
+      const std::optional<JsonElement> value =
+          given.words.empty() ? std::nullopt : Member(record, key);
+      const std::optional<JsonArray> list = value ? As<JsonArray>(*value) : std::nullopt;
+      if (!list || list->size() == 0 || (is_pair && key[0] == 't')) continue;
+      const JsonElement first = *list->begin();
+      if (key[0] != 'n' && (first.is_array() || first.is_object())) continue;
+      const bool is_per_token = list->size() == given.words.size();
+      const bool is_tagger_key = key[0] == 't' && (as_in_spacy || !given.entity_tags.empty());
+      const bool has_entities =
+          key[0] == 'n' ||
+          (ListsEntityTags(*value) ? is_per_token || ListsString(*value, "O")
+                                   : is_per_token && !is_tagger_key && ListsString(*value, "O"));
+      if (has_entities && given.entity_tags.empty()) {
+        RETURN_IF_ERROR(read_strings(key, given.entity_tags));
+        has_read_tags = key[0] == 't';
+      } else if (key[0] == 't') {
+        if (is_per_token && !as_in_spacy) RETURN_IF_ERROR(read_strings(key, given.tags));
+      } else if (has_entities) {
+        return context_.Error("both \"", key, "\" and other tags give entities. Keep one.");
+      } else if (is_per_token && !is_pair && list->size() > 1) {
+        return context_.Error(
+            "its \"", key,
+            R"(" could be one for each token, or the document's categories. Call them )"
+            R"("ner_tags" or "tags", with names for numbers, or else "categories".)");
+      }
+    }
     if (!as_in_spacy) return found;
-    RETURN_IF_ERROR(read_strings("tags", given.tags));
+    if (!has_read_tags) RETURN_IF_ERROR(read_strings("tags", given.tags));
     RETURN_IF_ERROR(read_strings("pos", given.pos));
     RETURN_IF_ERROR(read_strings("morphs", given.morphs));
     const auto is_set = [](JsonElement item) {

@@ -35,6 +35,7 @@ class JsonLine {
     AddSentences();
     AddCategories();
     AddTokens();
+    out_ += doc_.carried_members;
     out_ += "}\n";
     return std::move(out_);
   }

@@ -17,6 +17,34 @@ TEST_CASE_METHOD(DataFixture, "Each common form of a record gives the same entit
   CHECK(Shows(record, kEntities | kCats) == Strings{"👩 met [Bo]P"});
 }
 
+TEST_CASE_METHOD(DataFixture, "A list with an item for each token is not taken for categories") {
+  const std::string start =
+      GENERATE(R"({"tokens": ["a", "b", "c"], ")", R"({"words": ["a", "b", "c"], ")");
+  for (const char* key : {"labels", "label", "tags", "ner"}) {
+    CHECK(Shows(start + key + R"(": ["B-X", "O", "B-Y"]})") == Strings{"[a]X b [c]Y"});
+    CheckBadInput(Read(start + key + R"(": ["B-X", "O"]})"), "for 3 tokens");
+    CheckBadInput(Read(start + key + R"(": [1, 0, 0]})"), "numbers");
+  }
+  CHECK(Shows(start + R"(tags": ["D", "N", "V"], "labels": ["news"]})") ==
+        Strings{"a/D? b/N? c/V? news=1 rest=0"});
+  CheckBadInput(Read(start + R"(labels": ["D", "N", "V"]})"), "could be one for each token");
+  CheckBadInput(Read(R"({"text": "a", "labels": [1, 0, 0]})"), "repeat a number");
+  CheckBadInput(Read(R"({"text": "a b", "labels": ["O", "B-X"]})"), R"(it has no "tokens")");
+}
+
+TEST_CASE_METHOD(DataFixture, "An accepted ner_manual record without spans has no entities") {
+  CHECK(Shows(R"({"text": "a", "_view_id": "ner_manual", "answer": "accept"}
+                 {"text": "a", "_view_id": "ner_manual"} {"text": "a", "answer": "accept"})") ==
+        Strings{"a", "a?", "a?"});
+}
+
+TEST_CASE_METHOD(DataFixture, "Predictions keep a record's id and meta") {
+  options.text_only = true;
+  CHECK(Written(Unwrap(Read(R"({"id": 7, "text": "a", "meta": {"x": ["\n"]}, "y": 1})")),
+                "a.jsonl") == R"({"text":"a","id":7,"meta":{"x":["\n"]}})"
+                              "\n");
+}
+
 TEST_CASE_METHOD(DataFixture, "Missing annotation is not O") {
   CHECK(Shows(R"({"text": "a b"} {"text": "a b", "spans": null} {"text": "a b", "spans": []}
                  {"text": "a b", "spans": [[0, 1, "X"]], "_view_id": "ner"}
