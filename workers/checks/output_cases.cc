@@ -119,8 +119,8 @@ void AddOutputCases(bool large, std::vector<Case>& cases) {
                                     {6, 256, Rows::kPacked}};
   if (large) sizes.insert(sizes.end(), {{5003, 96, Rows::kStrided}, {kVeryManyRows, 5, {}}});
   for (const OutputSizes s : sizes) {
-    const auto add = [&](const char* kernel, const char* how, std::function<void(Trial&)> run,
-                         Values values = Values::kFine) {
+    const auto add = [&](const char* kernel, const char* how,
+                         const std::function<void(Trial&)>& run, Values values = Values::kFine) {
       cases.push_back({kernel, Join(s.rows, " rows of ", s.cols, how), values, s.layout, run});
     };
     const Write write = s.rows % 2 == 0 ? Write::kOverwrite : Write::kAdd;

@@ -19,7 +19,7 @@ Section OpenPartly(Section holder, const std::string& key) {
   return section;
 }
 
-void ReadPretrainedEncoder(Section components, Section& pretraining, const Origins& origins,
+void ReadPretrainedEncoder(const Section& components, Section& pretraining, const Origins& origins,
                            std::vector<std::string>& vector_switches, PipelineLayout& layout) {
   std::string name = pretraining.String("component");
   const std::string layer = pretraining.String("layer");

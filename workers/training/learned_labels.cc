@@ -131,6 +131,7 @@ std::string ListLabels(const HeadSpec& head, const Labels& all, const CorpusSumm
   }
   if (head.labels > kMostListedLabels) return FormatCount(head.labels, "label", "labels");
   std::vector<std::string> entries;
+  entries.reserve(head.labels);
   for (int label = 0; label < head.labels; ++label) {
     entries.push_back(absl::StrCat(names[label], " (", FormatCount(counts[label]), ")"));
   }

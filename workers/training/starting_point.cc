@@ -136,7 +136,7 @@ absl::Status ReadPretrained(const InitializeConfig& initialize, Pipeline& pipeli
     return BadInput(path, " is a folder: name a file of weights, such as its ", kLastWeights);
   }
   const ModelSpec& spec = pipeline.layout.spec;
-  const absl::Status read = ReadModel(
+  absl::Status read = ReadModel(
       path, EncoderNodes(spec.encoders[initialize.pretrained_encoder], spec.vectors.width),
       pipeline.tensors);
   if (read.ok() || !absl::StrContains(read.message(), "config calls for")) return read;

@@ -20,8 +20,8 @@ int64_t CountEntities(const StoredCorpus& corpus) {
 }
 
 std::string Sizes(const StoredCorpus& corpus) {
-  const std::string sizes = absl::StrCat(FormatCount(corpus.docs.size(), "document", "documents"),
-                                         ", ", FormatCount(corpus.words, "word", "words"));
+  std::string sizes = absl::StrCat(FormatCount(corpus.docs.size(), "document", "documents"), ", ",
+                                   FormatCount(corpus.words, "word", "words"));
   if (corpus.label_entities.empty()) return sizes;
   return absl::StrCat(sizes, ", ", FormatCount(CountEntities(corpus), "entity", "entities"));
 }
