@@ -10,12 +10,12 @@ from trainers import BIN, Job, Result, SpacySetting, fill_config, run, train_pee
 
 FOLDER = BIN.parent / "bench-corpora"
 BOUND = ("--max-memory", "512M")
-# Each run trains on about 50,000 words.
+# Each run trains on about 200,000 words.
 GROWING = [
-    ("LitBank's first 80 documents", "litbank.spacy", 25),
-    ("800 documents of 2,000 words", "800x2000.spacy", 25),
-    ("1 document of a million words", "1x1000000.spacy", 50),
-    ("10 of those", "10x1000000.spacy", 50),
+    ("LitBank's first 80 documents", "litbank.spacy", 100),
+    ("800 documents of 2,000 words", "800x2000.spacy", 100),
+    ("1 document of a million words", "1x1000000.spacy", 200),
+    ("10 of those", "10x1000000.spacy", 200),
 ]
 STARTING = [
     ("8,000 documents of 2,000 words, DocBin", "8000x2000.spacy"),
