@@ -1,6 +1,8 @@
 """Each component and architecture, beside spaCy: its predictions, scores and gradients."""
 
 import json
+import signal
+import subprocess
 
 import numpy
 import pytest
@@ -23,7 +25,7 @@ from component_support import (
 )
 from spacy.tokens import DocBin
 from spacy.training import Corpus
-from train_support import Peertrain, assert_refused, succeeded
+from train_support import Peertrain, assert_refused, environment, succeeded
 
 
 def ensemble(linear, tok2vec=LISTENER):
@@ -144,6 +146,29 @@ def test_any_number_of_workers_gives_one_pipeline_and_one_score(peertrain, annot
     summary = peertrain.train(*job, "--training.optimizer.use_averages", "false", config=config)
     assert summary["params_sha256"] == results[0][0]
     assert (peertrain.output / "model-last" / "tok2vec" / "model").read_bytes() != results[0][2]
+
+
+def test_a_resumed_job_saves_the_same_averaged_weights(peertrain, annotated, tmp_path):
+    config = write_config(tmp_path / "config.cfg", PIPELINES["shared"])
+    job = [*QUICK, "--paths.vectors", annotated / "vectors", "--batches-per-update", 2]
+    job += ["--training.optimizer.use_averages", "--training.max_steps", 100]
+    job += ["--training.eval_frequency", 50]
+
+    def saved():
+        return [path.read_bytes() for path in sorted(peertrain.output.glob("model-last/*/model"))]
+
+    peertrain.train(*job, config=config)
+    whole = saved()
+    command = [peertrain.bin_dir / "peertrain", *peertrain.train_arguments(*job, config=config)]
+    command += ["--overwrite", "-VV"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment()) as process:
+        next(line for line in process.stdout if b"batch 10:" in line)
+        process.terminate()
+        process.communicate()
+    assert process.returncode == 128 + signal.SIGTERM
+    resumed = succeeded(peertrain.try_train(*job, "--resume", "-w", 2, config=config))
+    assert "Resumed    from batch" in resumed.stdout
+    assert saved() == whole != []
 
 
 @pytest.mark.parametrize("mode", ["stale", "async", "local"])
