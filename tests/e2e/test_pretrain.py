@@ -100,7 +100,8 @@ def test_we_load_what_spacy_pretrained(peertrain, raw_text, tmp_path):
     for a, b in zip(ours, weights(nlp, "tok2vec"), strict=True):
         numpy.testing.assert_array_equal(a, b)
     deeper = ["--components.tok2vec.model.encode.depth", 3]
-    assert_refused(peertrain.try_train(*given, *deeper, config=config), "init_tok2vec", "vectors")
+    refused = peertrain.try_train(*given, *deeper, config=config)
+    assert_refused(refused, "init_tok2vec", "layers", "vectors")
     folder = peertrain.try_train("--paths.init_tok2vec", tmp_path, config=config)
     assert_refused(folder, "such as its model-last.bin")
 
