@@ -93,12 +93,13 @@ conda_tool() {
   done
 }
 
-# conda_create PREFIX LIST: the copy of the list in PREFIX says that it is complete.
+# conda_create PREFIX LIST [OPTION...]: the copy of the list in PREFIX says that it is complete.
 conda_create() {
   local specs
   mapfile -t specs < <(grep -v '^#' "$2")
   rm -rf "$1"
-  "$(conda_tool)" create --yes --prefix "$1" --override-channels --channel conda-forge "${specs[@]}"
+  "$(conda_tool)" create --yes --prefix "$1" --override-channels --channel conda-forge "${@:3}" \
+    "${specs[@]}"
   cp "$2" "$1/"
 }
 
@@ -178,16 +179,15 @@ use_engines() {
   conda_create "$engines_prefix" "$list"
 }
 
-# en_core_web_sm, which the slow tests go on from. Its spaCy is the venv's.
+# Without its dependencies, since its spaCy is the venv's.
 use_trained_pipeline() {
-  if [[ -n $(find "$pipelines_prefix" -name config.cfg 2>/dev/null) ]]; then return; fi
+  local list=$root/scripts/conda-pipelines.txt
+  if cmp -s "$list" "$pipelines_prefix/${list##*/}"; then return; fi
   if [[ -z $(conda_tool) ]]; then
     say "SKIPPED: the test of en_core_web_sm, which takes micromamba or conda to install"
     return
   fi
-  rm -rf "$pipelines_prefix"
-  "$(conda_tool)" create --yes --prefix "$pipelines_prefix" --override-channels \
-    --channel conda-forge --no-deps spacy-model-en_core_web_sm=3.8.0
+  conda_create "$pipelines_prefix" "$list" --no-deps
 }
 
 # Call use_toolchain first. pip leaves alone what is there, without asking the network.

@@ -68,9 +68,8 @@ struct ValueTally {
 
 std::vector<ValueTally> TallyValues(std::string_view rows, const CsvLayout& layout) {
   std::vector<ValueTally> tallies(layout.header.size());
-  const auto parse = layout.quotes_nothing ? ParseUnquotedRecord : ParseCsvRecord;
   for (int i = 0; i < kSampleRecords && !rows.empty(); ++i) {
-    const CsvRecord record = parse(rows, layout.delimiter, /*more_follows=*/false);
+    const CsvRecord record = layout.Parse(rows, /*more_follows=*/false);
     if (record.state != CsvRecord::State::kWhole) break;
     rows.remove_prefix(record.bytes);
     for (size_t column = 0; column < std::min(tallies.size(), record.fields.size()); ++column) {
@@ -171,7 +170,7 @@ std::optional<CsvLayout> FindCsvLayout(std::string_view head, bool is_known) {
   for (std::string_view rest = head; !rest.empty() && titles.size() < kMaxTitleLines;) {
     const std::string_view start = rest;
     const std::string_view line = TakeLine(rest);
-    if (IsBlank(line) || StartsAsComment(line) || line.starts_with("sep=")) continue;
+    if (!CouldBeTitle(line)) continue;
     for (const char delimiter : {'\t', ',', ';', '|'}) {
       const bool is_alone =
           delimiter == ',' && line.find_first_of("\t;|") == std::string_view::npos;
@@ -195,6 +194,10 @@ bool StartsAsComment(std::string_view line) {
   const size_t after = line.find_first_not_of('#');
   return after > 0 && !line.empty() &&
          (after == std::string_view::npos || line[after] == ' ' || line[after] == '\n');
+}
+
+bool CouldBeTitle(std::string_view line) {
+  return !IsBlank(line) && !StartsAsComment(line) && !line.starts_with("sep=");
 }
 
 std::optional<float> ParseScore(std::string_view text) {

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/csv_record.h"
+
 namespace peertrain::trainer {
 
 // Which of a CSV file's columns hold what, counting from 0.
@@ -28,6 +30,11 @@ struct CsvLayout {
   bool doubts_scores = false;
   // Those that are not read, other than ids.
   std::vector<size_t> ignored;
+
+  // The record that starts `rows`, as in ParseCsvRecord.
+  CsvRecord Parse(std::string_view rows, bool more_follows) const {
+    return (quotes_nothing ? ParseUnquotedRecord : ParseCsvRecord)(rows, delimiter, more_follows);
+  }
 };
 
 // Nothing without a header that names a column of texts. Unless the file `is_known` to be CSV,
@@ -39,6 +46,10 @@ bool MeansMissing(std::string_view text);
 
 // Whether it starts with "# ", or is "#".
 bool StartsAsComment(std::string_view line);
+
+// Whether a line at a file's start is a title or the header: not blank, a comment or Excel's
+// "sep=".
+bool CouldBeTitle(std::string_view line);
 
 // From 0 to 1, with a point or a comma; or true, false, yes or no.
 std::optional<float> ParseScore(std::string_view text);

@@ -112,12 +112,11 @@ class CsvReader : public FormatReader {
 
   // A comment, which is a line with "# " that is too short for a row, gives a record of no fields.
   absl::StatusOr<CsvRecord> NextRecord() {
-    const auto parse = layout_.quotes_nothing ? ParseUnquotedRecord : ParseCsvRecord;
     std::string_view window = source_.Peek(1);
-    CsvRecord record = parse(window, layout_.delimiter, /*more_follows=*/true);
+    CsvRecord record = layout_.Parse(window, /*more_follows=*/true);
     while (record.state == CsvRecord::State::kUnfinished) {
       const bool more_follows = source_.Extend(window);
-      record = parse(window, layout_.delimiter, more_follows);
+      record = layout_.Parse(window, more_follows);
     }
     RETURN_IF_ERROR(source_.status());
     if (record.state == CsvRecord::State::kOpenQuote) {
@@ -211,8 +210,7 @@ absl::StatusOr<std::unique_ptr<FormatReader>> OpenCsv(TextSource& source, ReadCo
   for (std::string_view above = head.substr(0, layout->header_offset); !above.empty();
        ++context.line) {
     const std::string_view line = TakeLine(above);
-    if (IsBlank(line) || StartsAsComment(line) || line.starts_with("sep=")) continue;
-    context.Note(&ReadFlaws::skipped_lines, Quoted(line));
+    if (CouldBeTitle(line)) context.Note(&ReadFlaws::skipped_lines, Quoted(line));
   }
   source.Skip(layout->header_offset);
   context.line = source.line();

@@ -57,10 +57,10 @@ CsvRecord ParseUnquotedRecord(std::string_view text, char delimiter, bool more_f
   std::string_view line = text.substr(0, end);
   const size_t bytes = std::min(line.size() + 1, text.size());
   if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+  Fields fields;
+  SplitAt(line, delimiter, fields);
   CsvRecord record = {.bytes = bytes};
-  for (size_t at = 0; at <= line.size(); at += record.fields.back().size() + 1) {
-    record.fields.emplace_back(line.substr(at, line.find(delimiter, at) - at));
-  }
+  record.fields.assign(fields.begin(), fields.end());
   return record;
 }
 

@@ -119,9 +119,9 @@ int64_t ReadingBytes(const MemoryFactors& factors) {
   const auto reading = [](const CorpusSummary& corpus) {
     return corpus.reader_bytes + kReadingBytesPerWord * corpus.longest_doc;
   };
-  // The lexicon's tables are copied as they grow.
   const Pipeline& pipeline = factors.data.pipeline;
   const int64_t vector_words = pipeline.vectors != nullptr ? pipeline.vectors->keys() : 0;
+  // The lexicon's tables are copied as they grow.
   return kReaderBytes + factors.data.lexicon.bytes() + KeptBytes(pipeline) +
          std::max({reading(factors.data.train), reading(factors.data.dev),
                    vector_words * kListingBytesPerVector});

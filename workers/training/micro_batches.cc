@@ -24,8 +24,7 @@ int64_t RowsWithContext(const DocStore& store, Piece piece, int margin) {
 }
 
 bool FitsInPass(const DocStore& store, Piece piece, const PassSizes& sizes) {
-  return sizes.limit == 0 ||
-         RowsWithContext(store, piece, sizes.margin) <= std::max(sizes.limit, sizes.least);
+  return sizes.limit == 0 || RowsWithContext(store, piece, sizes.margin) <= sizes.most_for_doc();
 }
 
 }  // namespace
@@ -67,9 +66,9 @@ int64_t CountCutForPasses(const DocStore& store, const Pieces& pieces, const Pas
 
 absl::Status ReadForPasses(const DocStore& store, Piece piece, const PassSizes& sizes,
                            std::vector<Doc>& docs) {
-  const int64_t rows = std::max(sizes.limit, sizes.least);
-  const bool fits = FitsInPass(store, piece, sizes);
-  const int64_t most = fits ? piece.size() : rows - int64_t{kMarginsOfPiece} * sizes.margin;
+  const int64_t most = FitsInPass(store, piece, sizes)
+                           ? piece.size()
+                           : sizes.most_for_doc() - int64_t{kMarginsOfPiece} * sizes.margin;
   ASSIGN_OR_RETURN(const std::vector<Piece> parts, store.Cut(piece, static_cast<int32_t>(most)));
   for (const Piece& part : parts) {
     ASSIGN_OR_RETURN(docs.emplace_back(), store.Read(part, sizes.margin));

@@ -2,6 +2,7 @@
 // from the job alone, never from the memory that happens to be free, because results depend on it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -24,6 +25,9 @@ struct PassSizes {
   // Of the first epoch.
   int64_t largest_batch = 0;
   int64_t mean_batch_words = 0;
+
+  // With a limit: the most that one document, or a part of it, may take.
+  int64_t most_for_doc() const { return std::max(limit, least); }
 };
 
 // `wanted` is from PassRows, or 0 for the default: no limit on a CPU, and on a GPU enough for the

@@ -42,9 +42,9 @@ void PrintModel(int64_t count) {
 void PrintCuts(const TrainingData& data, const PassSizes& sizes) {
   const int64_t cut = CountCutForPasses(data.train.docs, data.pieces, sizes);
   if (cut > 0) {
-    PrintLine(absl::StrCat(
-        "Passes     ", FormatCount(cut, "document", "documents"), " computed in parts of up to ",
-        FormatCount(std::max(sizes.limit, sizes.least)), " words, to save memory"));
+    PrintLine(absl::StrCat("Passes     ", FormatCount(cut, "document", "documents"),
+                           " computed in parts of up to ", FormatCount(sizes.most_for_doc()),
+                           " words, to save memory"));
   }
   if (cut + data.pieces.cut_docs > 0 && data.spec().categorizes()) {
     PrintWarning(absl::StrCat(

@@ -67,12 +67,14 @@ bool HoldsCheckpoints(const std::string& output) {
 
 std::string CheckpointFolder(const std::string& output) { return fs::path(output) / "checkpoint"; }
 
-absl::Status CheckSparesSource(const std::string& output, const std::string& source) {
-  for (const char* model : {kBestModel, kLastModel}) {
-    if (std::error_code ignored; !fs::equivalent(fs::path(output) / model, source, ignored))
-      continue;
-    return BadInput("the job goes on from ", source,
-                    ", and would save over it: give --output another folder");
+absl::Status CheckSparesSources(const std::string& output, const PipelineLayout& layout) {
+  std::error_code ignored;
+  for (const Component& component : layout.components) {
+    for (const char* model : {kBestModel, kLastModel}) {
+      if (!fs::equivalent(fs::path(output) / model, component.origin.dir, ignored)) continue;
+      return BadInput("the job goes on from ", component.origin.dir,
+                      ", and would save over it: give --output another folder");
+    }
   }
   return absl::OkStatus();
 }

@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "peertrain/recovery.h"
+#include "spacy_io/pipeline_layout.h"
 
 namespace peertrain::trainer {
 
@@ -23,6 +24,6 @@ std::string CheckpointFolder(const std::string& output);
 // nothing.
 absl::Status CheckOutput(const std::string& output, Recovery::Start start);
 // Refuses a source pipeline that the job would save over. Workers that come later must read it too.
-absl::Status CheckSparesSource(const std::string& output, const std::string& source);
+absl::Status CheckSparesSources(const std::string& output, const PipelineLayout& layout);
 
 }  // namespace peertrain::trainer

@@ -60,9 +60,8 @@ absl::Status TakeTokenizer(const Config& config, std::string dir,
   if (dir.empty() && !config.initialize.base_tokenizer.empty()) {
     ASSIGN_OR_RETURN(dir, FindBaseModel(config.initialize.base_tokenizer));
   }
-  for (const std::string& source : SourceFolders(config.layout)) {
-    if (dir.empty()) dir = source;
-  }
+  const std::vector<std::string> folders = SourceFolders(config.layout);
+  if (dir.empty() && !folders.empty()) dir = folders.front();
   ASSIGN_OR_RETURN(ChosenRules rules, ChooseRules(dir, config.layout.lang));
   start.pipeline.tokenizer = std::move(rules.bytes);
   start.notes.tokenizer = std::move(rules.description);

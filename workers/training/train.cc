@@ -85,10 +85,7 @@ absl::Status Train(TrainOptions options) {
   // All this comes before the corpora, which can take long to read.
   const bool founder = placement.arrival == Arrival::kFounder;
   if (founder && placement.rank == 0 && !options.output.empty()) {
-    for (const Component& component : config.layout.components) {
-      if (options.pretrain) break;
-      RETURN_IF_ERROR(CheckSparesSource(options.output, component.origin.dir));
-    }
+    if (!options.pretrain) RETURN_IF_ERROR(CheckSparesSources(options.output, config.layout));
     RETURN_IF_ERROR(CheckOutput(options.output, options.recovery.start));
   }
   Recovery recovery = options.recovery.ToRecovery(options.output);
