@@ -6,6 +6,7 @@
 
 #include "nn/dropout.h"
 #include "nn/matrix.h"
+#include "nn/transformer_types.h"
 #include "nn/transitions.h"
 
 namespace peertrain::trainer {
@@ -203,6 +204,33 @@ class Device {
   // Adds to dx. With logits, which need totals, it reads Pool's x and y and overwrites d_logits.
   virtual void PoolBackward(const Pooling& pooling, ConstMatrix x, ConstMatrix y, ConstMatrix dy,
                             Matrix dx, float* d_logits) = 0;
+
+  // Multiply for large operands, which are rounded to the device's precision.
+  virtual void MultiplyRounded(Product product, ConstMatrix a, ConstMatrix b, Write write,
+                               Matrix c) = 0;
+  // y = a x
+  virtual void MultiplySparse(SparseRows a, ConstMatrix x, Write write, Matrix y) = 0;
+  // y = factor · x
+  virtual void Scale(float factor, ConstMatrix x, Write write, Matrix y) = 0;
+
+  // y may be the memory of `residual`.
+  virtual void NormalizeSum(const SumNorm& norm, ConstMatrix residual, Matrix y) = 0;
+  // Replaces `gradient`, that of y, by that of the residual. Overwrites dx, and adds to d_tensors.
+  virtual void NormalizeSumBackward(const SumNorm& norm, Matrix gradient,
+                                    SumNormTensors<float> d_tensors, Matrix dx) = 0;
+
+  // y = z Φ(z), where z = x + bias and Φ is the normal distribution function. y may be x.
+  virtual void Gelu(const float* bias, ConstMatrix x, Matrix y) = 0;
+  // Replaces `gradient`, that of y, by that of x, and adds to d_bias. Also replaces x by y, which
+  // thus need not be kept.
+  virtual void GeluBackward(const float* bias, Matrix x, Matrix gradient, float* d_bias) = 0;
+
+  // Writes y, of [rows, width], and log_sums. Neither pass holds a sequence's whole matrix of
+  // weights.
+  virtual void Attend(const Attention& attention, Matrix y) = 0;
+  // Takes Attend's y, and overwrites d_qkv.
+  virtual void AttendBackward(const Attention& attention, ConstMatrix y, ConstMatrix dy,
+                              Matrix d_qkv) = 0;
 };
 
 }  // namespace peertrain::trainer

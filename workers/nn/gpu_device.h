@@ -7,20 +7,12 @@
 #include <string>
 
 #include "nn/device.h"
+#include "nn/precision.h"
 
 struct CUstream_st;
 struct cublasContext;
 
 namespace peertrain::trainer {
-
-// Of the operands of matrix products. Parameters, results and all arithmetic besides are fp32.
-enum class Precision { kFp32, kTf32, kBf16 };
-
-inline constexpr Precision kPrecisions[] = {Precision::kFp32, Precision::kTf32, Precision::kBf16};
-
-constexpr const char* NameOf(Precision precision) {
-  return precision == Precision::kFp32 ? "fp32" : precision == Precision::kTf32 ? "tf32" : "bf16";
-}
 
 // Of the GPUs that have it, as in sm_80.
 constexpr int FirstArchitectureWith(Precision precision) {

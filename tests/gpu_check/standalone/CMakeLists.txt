@@ -55,7 +55,7 @@ set(folders lib/model lib/device workers/nn workers/nn/cpu workers/components wo
 list(TRANSFORM folders REPLACE "(.+)" "${root}/\\1/*.cc")
 file(GLOB sources CONFIGURE_DEPENDS ${folders})
 # These need Highway, oneDNN or Abseil, or are another program.
-list(FILTER sources EXCLUDE REGEX "/(tuned_[a-z_]+|spacy_layout|probe_main)\\.cc$")
+list(FILTER sources EXCLUDE REGEX "/(tuned_[a-z0-9_]+|spacy_layout|probe_main)\\.cc$")
 add_executable(gpu_check ${sources})
 target_include_directories(gpu_check PRIVATE ${includes} ${root}/tests)
 target_link_libraries(gpu_check PRIVATE peertrain_bare_base Threads::Threads)

@@ -135,20 +135,12 @@ void CpuDevice::Normalize(NormTensors<const float> norm, Matrix x, float* scales
 void CpuDevice::NormalizeBackward(NormTensors<const float> norm, ConstMatrix x, const float* scales,
                                   Dropout dropout, ConstMatrix dy, NormTensors<float> d_norm,
                                   Matrix dx) {
-  const Split split = team_.Share(x.rows, kRowGrain);
-  const Matrix sums = per_thread_.Resize(split.parts, 2 * x.cols);
-  team_.Run(split.parts, [&](int64_t part) {
-    const int64_t first = split.first(part);
-    const int64_t count = split.count(part);
-    std::fill_n(sums.row(part), sums.cols, 0.0f);
-    kernels_.normalize_backward(norm, x.Rows(first, count), scales + first, dropout.From(first),
-                                dy.Rows(first, count), {sums.row(part), sums.row(part) + x.cols},
-                                dx.Rows(first, count));
-  });
-  team_.Run(1, [&](int64_t) {
-    kernels_.add_column_sums(sums.Cols(0, x.cols), d_norm.gain);
-    kernels_.add_column_sums(sums.Cols(x.cols, x.cols), d_norm.shift);
-  });
+  SumOverRows(x.rows, x.cols, {d_norm.gain, d_norm.shift},
+              [&](int64_t first, int64_t count, float* sums) {
+                kernels_.normalize_backward(norm, x.Rows(first, count), scales + first,
+                                            dropout.From(first), dy.Rows(first, count),
+                                            {sums, sums + x.cols}, dx.Rows(first, count));
+              });
 }
 
 }  // namespace peertrain::trainer

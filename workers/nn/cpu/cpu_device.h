@@ -1,20 +1,24 @@
 #pragma once
 
+#include <initializer_list>
 #include <numeric>
 
 #include "nn/buffer.h"
 #include "nn/cpu/kernels.h"
 #include "nn/cpu/thread_team.h"
 #include "nn/device.h"
+#include "nn/precision.h"
 
 namespace peertrain::trainer {
 
 // Host memory, and kernels shared out among threads. Results depend on the number of threads, but
-// not on their timing. The entity recognizer's kernels are in cpu_states.cc, and those of the
-// other components in cpu_outputs.cc.
+// not on their timing. The entity recognizer's kernels are in cpu_states.cc, those of the
+// other components in cpu_outputs.cc, and a transformer's in cpu_transformer.cc.
 class CpuDevice final : public Device {
  public:
-  CpuDevice(const CpuKernels& kernels, int threads) : kernels_(kernels), team_(threads) {}
+  // kBf16 requires the tuned kernels and CpuMultipliesBf16, and applies to MultiplyRounded alone.
+  CpuDevice(const CpuKernels& kernels, int threads, Precision precision = Precision::kFp32)
+      : kernels_(kernels), team_(threads), precision_(precision) {}
 
   bool is_gpu() const override { return false; }
   void Submit() override {}
@@ -64,6 +68,19 @@ class CpuDevice final : public Device {
   void PoolBackward(const Pooling& pooling, ConstMatrix x, ConstMatrix y, ConstMatrix dy, Matrix dx,
                     float* d_logits) override;
 
+  void MultiplyRounded(Product product, ConstMatrix a, ConstMatrix b, Write write,
+                       Matrix c) override;
+  void MultiplySparse(SparseRows a, ConstMatrix x, Write write, Matrix y) override;
+  void Scale(float factor, ConstMatrix x, Write write, Matrix y) override;
+  void NormalizeSum(const SumNorm& norm, ConstMatrix residual, Matrix y) override;
+  void NormalizeSumBackward(const SumNorm& norm, Matrix gradient, SumNormTensors<float> d_tensors,
+                            Matrix dx) override;
+  void Gelu(const float* bias, ConstMatrix x, Matrix y) override;
+  void GeluBackward(const float* bias, Matrix x, Matrix gradient, float* d_bias) override;
+  void Attend(const Attention& attention, Matrix y) override;
+  void AttendBackward(const Attention& attention, ConstMatrix y, ConstMatrix dy,
+                      Matrix d_qkv) override;
+
  private:
   // The least work that is worth a thread. Both are multiples of the tuned kernels' tiles.
   static constexpr int64_t kRowGrain = 24;
@@ -83,12 +100,38 @@ class CpuDevice final : public Device {
     *loss = write == Write::kAdd ? *loss + total : total;
   }
 
+  // Calls part(first, count, sums) for each thread's rows. It adds to zeros, `cols` for each of
+  // `totals`, which are then added to those that are not null.
+  template <typename Part>
+  void SumOverRows(int64_t rows, int64_t cols, std::initializer_list<float*> totals,
+                   const Part& part) {
+    const Split split = team_.Share(rows, kRowGrain);
+    const Matrix sums = per_thread_.Resize(split.parts, std::ssize(totals) * cols);
+    team_.Run(split.parts, [&](int64_t i) {
+      std::fill_n(sums.row(i), sums.cols, 0.0f);
+      part(split.first(i), split.count(i), sums.row(i));
+    });
+    team_.Run(1, [&](int64_t) {
+      int64_t first = 0;
+      for (float* total : totals) {
+        if (total != nullptr) kernels_.add_column_sums(sums.Cols(first, cols), total);
+        first += cols;
+      }
+    });
+  }
+
+  ConstBf16Matrix Rounded(ConstMatrix x, Buffer<uint16_t>& memory);
+  // Calls visit(a head of a sequence, its thread's scratch).
+  template <typename Visit>
+  void ForEachHead(const Attention& attention, const Visit& visit);
+
   void ClosedStatesBackward(const Step* steps, const StateGradients& gradients);
   void OpenStatesBackward(const StateLayer& layer, const Step* steps,
                           const StateGradients& gradients);
 
   CpuKernels kernels_;
   ThreadTeam team_;
+  Precision precision_;
   // Working memory, which holds nothing between calls.
   Buffer<float> per_thread_{*this};
   Buffer<float> d_largest_{*this};
@@ -96,6 +139,8 @@ class CpuDevice final : public Device {
   Buffer<int32_t> indices_{*this};
   Buffer<float> open_tokens_{*this};
   Buffer<float> open_gradients_{*this};
+  Buffer<uint16_t> rounded_a_{*this};
+  Buffer<uint16_t> rounded_b_{*this};
 };
 
 }  // namespace peertrain::trainer

@@ -167,17 +167,19 @@ void PickPiecesBackward(ConstIndices winners, Dropout dropout, ConstMatrix dy, M
 }  // namespace
 
 CpuKernels ReferenceKernels() {
-  return {.multiply = Multiply,
-          .add_column_sums = AddColumnSums,
-          .gather = Gather,
-          .gather_backward = GatherBackward,
-          .maxout = Maxout,
-          .maxout_input_gradient = MaxoutInputGradient,
-          .maxout_layer_gradient = MaxoutLayerGradient,
-          .normalize = Normalize,
-          .normalize_backward = NormalizeBackward,
-          .pick_pieces = PickPieces,
-          .pick_pieces_backward = PickPiecesBackward};
+  CpuKernels kernels = {.multiply = Multiply,
+                        .add_column_sums = AddColumnSums,
+                        .gather = Gather,
+                        .gather_backward = GatherBackward,
+                        .maxout = Maxout,
+                        .maxout_input_gradient = MaxoutInputGradient,
+                        .maxout_layer_gradient = MaxoutLayerGradient,
+                        .normalize = Normalize,
+                        .normalize_backward = NormalizeBackward,
+                        .pick_pieces = PickPieces,
+                        .pick_pieces_backward = PickPiecesBackward};
+  UseReferenceTransformerKernels(kernels);
+  return kernels;
 }
 
 }  // namespace peertrain::trainer

@@ -8,6 +8,9 @@ CpuKernels TunedKernels() {
   UseTunedRowKernels(kernels);
   UseTunedMaxout(kernels);
   UseTunedMaxoutBackward(kernels);
+  UseTunedBf16(kernels);
+  UseTunedTransformerRows(kernels);
+  UseTunedAttention(kernels);
   return kernels;
 }
 

@@ -10,5 +10,8 @@ void UseTunedMultiply(CpuKernels& kernels);
 void UseTunedRowKernels(CpuKernels& kernels);
 void UseTunedMaxout(CpuKernels& kernels);
 void UseTunedMaxoutBackward(CpuKernels& kernels);
+void UseTunedBf16(CpuKernels& kernels);
+void UseTunedTransformerRows(CpuKernels& kernels);
+void UseTunedAttention(CpuKernels& kernels);
 
 }  // namespace peertrain::trainer

@@ -1,9 +1,9 @@
-#include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 
 #include <algorithm>
 
 #include "base/check.h"
+#include "nn/cpu/one_thread.h"
 #include "nn/cpu/tuned_kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -31,14 +31,11 @@ void Multiply(Product product, ConstMatrix a, ConstMatrix b, Write write, Matrix
   if (product == Product::kAB && c.rows == 1) return MultiplyRow(a.data, b, write, c.data);
 
   const bool transpose_a = product == Product::kAtB;
-  // Left alone, oneDNN would start a thread on every core.
-  const int threads = omp_get_max_threads();
-  omp_set_num_threads(1);
+  const OneThread one_thread;
   const dnnl_status_t status =
       dnnl_sgemm(transpose_a ? 'T' : 'N', product == Product::kABt ? 'T' : 'N', c.rows, c.cols,
                  transpose_a ? a.rows : a.cols, 1, a.data, a.stride, b.data, b.stride,
                  write == Write::kAdd ? 1 : 0, c.data, c.stride);
-  omp_set_num_threads(threads);
   PEERTRAIN_CHECK(status == dnnl_success);
 }
 

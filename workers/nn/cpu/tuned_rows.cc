@@ -9,53 +9,11 @@
 #include "hwy/foreach_target.h"
 // These must follow foreach_target.h.
 #include "hwy/highway.h"
-#include "nn/cpu/simd-inl.h"
+#include "nn/cpu/rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace peertrain::trainer::HWY_NAMESPACE {
 namespace {
-
-// Multiplies by Dropout::Factor, for the columns from `col` on of the mask's first row.
-template <typename D>
-HWY_INLINE hn::Vec<D> Drop(D d, const Dropout& dropout, int64_t col, hn::Vec<D> values) {
-  if (dropout.threshold == 0) return values;
-  const hn::RebindToUnsigned<D> du;
-  const hn::RebindToSigned<D> di;
-  auto bits = hn::Add(hn::Iota(du, 0), hn::Set(du, dropout.From(0, col).key));
-  bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<16>(bits)), hn::Set(du, Dropout::kMix1));
-  bits = hn::Mul(hn::Xor(bits, hn::ShiftRight<15>(bits)), hn::Set(du, Dropout::kMix2));
-  const auto dropped =
-      hn::Lt(hn::BitCast(di, hn::ShiftRight<1>(bits)), hn::Set(di, dropout.threshold));
-  return hn::Mul(values, hn::IfThenZeroElse(hn::RebindMask(d, dropped), hn::Set(d, dropout.scale)));
-}
-
-// Sums what ForEachVector hands out.
-class Total {
- public:
-  HWY_INLINE Total() : vectors_(hn::Zero(Floats())) {}
-
-  template <typename D>
-  HWY_INLINE void Add(D, hn::Vec<D> values) {
-    if constexpr (kLanesOf<D> == 1) {
-      singles_ += hn::GetLane(values);
-    } else {
-      vectors_ = hn::Add(vectors_, values);
-    }
-  }
-
-  HWY_INLINE float Get() const {
-    return hn::GetLane(hn::SumOfLanes(Floats(), vectors_)) + singles_;
-  }
-
- private:
-  hn::Vec<Floats> vectors_;
-  float singles_ = 0;
-};
-
-template <typename D>
-HWY_INLINE void AddTo(D d, hn::Vec<D> values, float* to) {
-  hn::StoreU(hn::Add(hn::LoadU(d, to), values), d, to);
-}
 
 void AddColumnSums(ConstMatrix x, float* sums) {
   ForEachStrip(x.cols, [&](auto d, auto vectors, int64_t col) HWY_ATTR {
@@ -100,15 +58,7 @@ void Normalize(NormTensors<const float> norm, Matrix x, float* scales, Dropout d
     Total sum;
     ForEachVector(x.cols,
                   [&](auto d, int64_t col) HWY_ATTR { sum.Add(d, hn::LoadU(d, row + col)); });
-    const float mean = sum.Get() * per_col;
-
-    Total squares;
-    ForEachVector(x.cols, [&](auto d, int64_t col) HWY_ATTR {
-      const auto centred = hn::Sub(hn::LoadU(d, row + col), hn::Set(d, mean));
-      hn::StoreU(centred, d, row + col);
-      squares.Add(d, hn::Mul(centred, centred));
-    });
-    const float scale = scales[i] = 1 / std::sqrt(squares.Get() * per_col + kNormEpsilon);
+    const float scale = scales[i] = Centre(sum.Get() * per_col, kNormEpsilon, x.cols, row);
 
     const Dropout mask = dropout.From(i);
     ForEachVector(x.cols, [&](auto d, int64_t col) HWY_ATTR {

@@ -72,6 +72,19 @@ class CudaDevice final : public GpuDevice {
   void PoolBackward(const Pooling& pooling, ConstMatrix x, ConstMatrix y, ConstMatrix dy, Matrix dx,
                     float* d_logits) override;
 
+  void MultiplyRounded(Product product, ConstMatrix a, ConstMatrix b, Write write,
+                       Matrix c) override;
+  void MultiplySparse(SparseRows a, ConstMatrix x, Write write, Matrix y) override;
+  void Scale(float factor, ConstMatrix x, Write write, Matrix y) override;
+  void NormalizeSum(const SumNorm& norm, ConstMatrix residual, Matrix y) override;
+  void NormalizeSumBackward(const SumNorm& norm, Matrix gradient, SumNormTensors<float> d_tensors,
+                            Matrix dx) override;
+  void Gelu(const float* bias, ConstMatrix x, Matrix y) override;
+  void GeluBackward(const float* bias, Matrix x, Matrix gradient, float* d_bias) override;
+  void Attend(const Attention& attention, Matrix y) override;
+  void AttendBackward(const Attention& attention, ConstMatrix y, ConstMatrix dy,
+                      Matrix d_qkv) override;
+
  private:
   void Gemm(Product product, Operand a, Operand b, Write write, Matrix c);
   // x itself, or else its copy in `memory`, when its rows overlap or blocks compute in bf16.
