@@ -63,7 +63,7 @@ def test_the_driver_checks_trains_and_measures(driver: Path, emulator: dict[str,
 
     assert "emulated on the CPU, so its speeds mean nothing" in output
     assert "synthetic" in output
-    assert output.count("ok: 19 kernels") == output.count("ok: the loss per word went") == 4
+    assert output.count("ok: 28 kernels") == output.count("ok: the loss per word went") == 4
     assert "the same parameters, bit for bit" in output
     rows = speed_rows(output)
     settings = ["fp32, graphs off", "fp32, graphs on", "tf32, graphs on", "bf16, graphs on"]

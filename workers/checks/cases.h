@@ -27,6 +27,8 @@ void AddMatrixCases(bool large, std::vector<Case>& cases);
 void AddBlockCases(bool large, std::vector<Case>& cases);
 void AddStateCases(bool large, std::vector<Case>& cases);
 void AddOutputCases(bool large, std::vector<Case>& cases);
+void AddTransformerCases(bool large, std::vector<Case>& cases);
+void AddAttentionCases(bool large, std::vector<Case>& cases);
 
 template <typename... Parts>
 std::string Join(const Parts&... parts) {

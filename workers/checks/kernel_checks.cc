@@ -44,6 +44,8 @@ std::vector<KernelResult> CheckKernels(Device& device, const KernelCheckOptions&
   AddBlockCases(options.large, cases);
   AddStateCases(options.large, cases);
   AddOutputCases(options.large, cases);
+  AddTransformerCases(options.large, cases);
+  AddAttentionCases(options.large, cases);
 
   CpuDevice reference(ReferenceKernels(), 1);
   std::vector<KernelResult> results;

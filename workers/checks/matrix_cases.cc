@@ -42,19 +42,21 @@ struct ProductSizes {
   Rows layout;
 };
 
-void RunMultiply(ProductSizes s, Product product, Write write, Trial& t) {
+void RunMultiply(decltype(&Device::Multiply) multiply, ProductSizes s, Product product, Write write,
+                 Trial& t) {
   const Matrix a = product == Product::kAtB ? t.Floats("a", s.k, s.m) : t.Floats("a", s.m, s.k);
   const Matrix b = product == Product::kABt ? t.Floats("b", s.n, s.k) : t.Floats("b", s.k, s.n);
   const Matrix c = write == Write::kAdd ? t.Floats("c", s.m, s.n) : t.Blank("c", s.m, s.n);
-  t.device().Multiply(product, a, b, write, c);
+  (t.device().*multiply)(product, a, b, write, c);
   t.Allow("c", t.ProductError(s.k, 1));
 }
 
 void AddProductCases(bool large, std::vector<Case>& cases) {
-  std::vector<ProductSizes> sizes = {
-      {0, 3, 2, kFine, kPacked},      {3, 2, 0, kFine, kStrided},    {1, 1, 1, kFine, kPacked},
-      {1, 67, 7, kFine, kStrided},    {53, 37, 21, kFine, kStrided}, {40, 16, 32, kFine, kPacked},
-      {5, 3, 1283, kCoarse, kPacked}, {301, 1, 9, kCoarse, kStrided}};
+  std::vector<ProductSizes> sizes = {{0, 3, 2, kFine, kPacked},      {3, 2, 0, kFine, kStrided},
+                                     {1, 1, 1, kFine, kPacked},      {1, 67, 7, kFine, kStrided},
+                                     {53, 37, 21, kFine, kStrided},  {40, 16, 32, kFine, kPacked},
+                                     {5, 3, 1283, kCoarse, kPacked}, {301, 1, 9, kCoarse, kStrided},
+                                     {1, 1, 9, kCoarse, kPacked},    {7, 5, 1, kCoarse, kPacked}};
   if (large) {
     sizes.insert(sizes.end(), {{2003, 128, 64, kFine, kPacked},
                                {96, 64, 5003, kCoarse, kPacked},
@@ -69,7 +71,10 @@ void AddProductCases(bool large, std::vector<Case>& cases) {
                  product == Product::kABt ? "'" : "", ", ", s.m, " rows of ", s.n, " with ", s.k,
                  " terms");
         cases.push_back({"Multiply", shape, s.values, s.layout,
-                         [=](Trial& t) { RunMultiply(s, product, write, t); }});
+                         [=](Trial& t) { RunMultiply(&Device::Multiply, s, product, write, t); }});
+        cases.push_back({"MultiplyRounded", shape, s.values, s.layout, [=](Trial& t) {
+                           RunMultiply(&Device::MultiplyRounded, s, product, write, t);
+                         }});
       }
     }
   }

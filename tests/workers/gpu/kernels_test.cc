@@ -11,7 +11,7 @@ namespace {
 // Returns the number of cases.
 int CheckAllPass(Device& device, const KernelCheckOptions& options) {
   const std::vector<KernelResult> results = CheckKernels(device, options);
-  CHECK(results.size() == 19);
+  CHECK(results.size() == (options.only.empty() ? 28 : 1));
   int cases = 0;
   for (const KernelResult& result : results) {
     INFO(result.kernel);
@@ -27,6 +27,18 @@ TEST_CASE("The tuned CPU kernels pass the checks") {
   const int threads = GENERATE(1, 3);
   CpuDevice device(TunedKernels(), threads);
   CheckAllPass(device, {.large = threads == 1});
+}
+
+TEST_CASE("The CPU's products of bf16 pass the checks") {
+  if (!CpuMultipliesBf16()) {
+    WARN("skipped: this CPU does not multiply bf16");
+    return;
+  }
+  const int threads = GENERATE(1, 3);
+  CpuDevice device(TunedKernels(), threads, Precision::kBf16);
+  CheckAllPass(device, {.precision = Precision::kBf16, .large = true, .only = "MultiplyRounded"});
+  // It does round.
+  CHECK(!CheckKernels(device, {.only = "MultiplyRounded"})[0].passed());
 }
 
 TEST_CASE("A GPU's kernels pass the checks without graphs", "[gpu]") {

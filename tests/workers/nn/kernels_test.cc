@@ -2,6 +2,7 @@
 
 #include <cfloat>
 
+#include "checks/kernel_checks.h"
 #include "hwy/targets.h"
 #include "nn/cpu/cpu_device.h"
 #include "workers/nn/fixtures.h"
@@ -25,13 +26,18 @@ std::vector<float> AsFloats(const HostMatrix<int32_t>& matrix) {
 // Its scale is 2, which keeps coarse values exact.
 constexpr Dropout kHalf = Dropout::EachElement(0.5f, Random(1));
 
+CpuKernels TunedKernelsFor(int64_t target) {
+  hwy::SetSupportedTargetsForTest(target);
+  const CpuKernels kernels = TunedKernels();
+  hwy::SetSupportedTargetsForTest(0);
+  return kernels;
+}
+
 void CheckAgainstReference(const std::function<Results(CpuDevice&)>& run, float tolerance = 0) {
   CpuDevice reference(ReferenceKernels(), 1);
   const Results expected = run(reference);
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    const CpuKernels kernels = TunedKernels();
-    hwy::SetSupportedTargetsForTest(0);
+    const CpuKernels kernels = TunedKernelsFor(target);
     for (const int threads : {1, 3}) {
       CpuDevice tuned(kernels, threads);
       const Results actual = run(tuned);
@@ -164,6 +170,38 @@ TEST_CASE("Tuned walks and their gradients are the reference's") {
     return Results{hidden.values, AsFloats(winners), scores.values, d_reduced.values,
                    d_own.values,  d_closed.values,   d_open.values};
   });
+}
+
+TEST_CASE("A transformer's tuned kernels are the reference's, to within rounding") {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    CpuDevice device(TunedKernelsFor(target), 2);
+    for (const char* kernel : {"NormalizeSum", "NormalizeSumBackward", "Gelu", "GeluBackward",
+                               "Attend", "AttendBackward"}) {
+      const KernelResult result = CheckKernels(device, {.only = kernel}).at(0);
+      INFO(hwy::TargetName(target) << ", " << kernel << ": " << result.failure);
+      CHECK(result.passed());
+    }
+  }
+}
+
+TEST_CASE("Rounding to bf16 goes to the nearest, with ties to even") {
+  const std::vector<std::pair<float, uint16_t>> pairs = {
+      {1, 0x3f80},       {0x1.01p0f, 0x3f80}, {0x1.0101p0f, 0x3f81}, {-0x1.03p0f, 0xbf82},
+      {FLT_MAX, 0x7f80}, {-INFINITY, 0xff80}, {NAN, 0x7fc0}};
+  // Enough for whole vectors, and for single lanes after them.
+  constexpr int kSize = 47;
+  std::vector<float> values;
+  std::vector<uint16_t> expected;
+  for (int i = 0; i < kSize; ++i) {
+    values.push_back(pairs[i % pairs.size()].first);
+    expected.push_back(pairs[i % pairs.size()].second);
+  }
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    std::vector<uint16_t> rounded(kSize);
+    TunedKernelsFor(target).round_to_bf16({values.data(), 1, kSize}, {rounded.data(), 1, kSize});
+    INFO(hwy::TargetName(target));
+    CHECK(rounded == expected);
+  }
 }
 
 }  // namespace

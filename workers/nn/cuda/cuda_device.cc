@@ -141,6 +141,13 @@ void CudaDevice::Multiply(Product product, ConstMatrix a, ConstMatrix b, Write w
   Gemm(product, Operand::Of(a), Operand::Of(b), write, c);
 }
 
+void CudaDevice::MultiplyRounded(Product product, ConstMatrix a, ConstMatrix b, Write write,
+                                 Matrix c) {
+  if (precision_ != Precision::kBf16) return Multiply(product, a, b, write, c);
+  const Operand left = BlockOperand(a, inputs_);
+  Gemm(product, left, BlockOperand(b, weights_), write, c);
+}
+
 void CudaDevice::Gemm(Product product, Operand a, Operand b, Write write, Matrix c) {
   if (c.rows == 0 || c.cols == 0) return;
   if ((product == Product::kAtB ? a.rows : a.cols) == 0) {
