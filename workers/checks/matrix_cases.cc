@@ -52,11 +52,11 @@ void RunMultiply(decltype(&Device::Multiply) multiply, ProductSizes s, Product p
 }
 
 void AddProductCases(bool large, std::vector<Case>& cases) {
-  std::vector<ProductSizes> sizes = {{0, 3, 2, kFine, kPacked},      {3, 2, 0, kFine, kStrided},
-                                     {1, 1, 1, kFine, kPacked},      {1, 67, 7, kFine, kStrided},
-                                     {53, 37, 21, kFine, kStrided},  {40, 16, 32, kFine, kPacked},
-                                     {5, 3, 1283, kCoarse, kPacked}, {301, 1, 9, kCoarse, kStrided},
-                                     {1, 1, 9, kCoarse, kPacked},    {7, 5, 1, kCoarse, kPacked}};
+  std::vector<ProductSizes> sizes = {
+      {0, 3, 2, kFine, kPacked},      {3, 2, 0, kFine, kStrided},     {1, 1, 1, kFine, kPacked},
+      {1, 67, 7, kFine, kStrided},    {53, 37, 21, kFine, kStrided},  {40, 16, 32, kFine, kPacked},
+      {5, 3, 1283, kCoarse, kPacked}, {301, 1, 9, kCoarse, kStrided}, {1, 1, 9, kCoarse, kPacked},
+      {7, 5, 1, kCoarse, kPacked},    {3, 0, 2, kFine, kPacked}};
   if (large) {
     sizes.insert(sizes.end(), {{2003, 128, 64, kFine, kPacked},
                                {96, 64, 5003, kCoarse, kPacked},

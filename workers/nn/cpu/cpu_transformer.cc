@@ -64,6 +64,8 @@ ConstBf16Matrix CpuDevice::Rounded(ConstMatrix x, Buffer<uint16_t>& memory) {
 
 void CpuDevice::MultiplyRounded(Product product, ConstMatrix a, ConstMatrix b, Write write,
                                 Matrix c) {
+  // oneDNN refuses an empty result.
+  if (c.cols == 0) return;
   if (precision_ != Precision::kBf16 || a.rows == 0 || a.cols == 0) {
     return Multiply(product, a, b, write, c);
   }
