@@ -36,7 +36,8 @@ class Source {
   }
 
   // Returns the file's tensors.
-  absl::StatusOr<Tensors> Open(const std::string& path) {
+  absl::StatusOr<Tensors> Open(const std::string& path, int64_t offset = 0,
+                               std::optional<int64_t> bytes = std::nullopt) {
     // Without O_NONBLOCK, a pipe would wait for its writer before it could be refused.
     descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor_ < 0 || fstat(descriptor_, &opened_) != 0) {
@@ -44,20 +45,28 @@ class Source {
     }
     if (!S_ISREG(opened_.st_mode)) return BadInput("it is not a regular file");
 
+    if (offset < 0 || offset > opened_.st_size || bytes.value_or(0) < 0 ||
+        bytes.value_or(0) > opened_.st_size - offset) {
+      return BadInput("the part that was asked for lies outside its ", opened_.st_size, " bytes");
+    }
+    const int64_t size = bytes.value_or(opened_.st_size - offset);
+
     uint64_t length = 0;
     char first = 0;
-    if (!ReadAt(0, std::span(&length, 1)) || !ReadAt(sizeof length, std::span(&first, 1)) ||
+    const int64_t header_begin = offset + sizeof length;
+    if (!ReadAt(offset, std::span(&length, 1)) || !ReadAt(header_begin, std::span(&first, 1)) ||
         length > kMaxHeaderBytes || first != '{') {
       return BadInput("it is not a safetensors file, which starts with a length and a JSON header");
     }
-    data_begin_ = sizeof length + length;
-    if (data_begin_ > opened_.st_size) {
-      return BadInput("the file is cut short: its header takes ", data_begin_,
-                      " bytes, but it has ", opened_.st_size);
+    const int64_t header_bytes = sizeof length + length;
+    if (header_bytes > size) {
+      return BadInput("the file is cut short: its header takes ", header_bytes,
+                      " bytes, but it has ", size);
     }
+    data_begin_ = offset + header_bytes;
     std::string json(length, ' ');
-    if (!ReadAt(sizeof length, std::span(json))) return BadInput("its header cannot be read");
-    return safetensors::ParseHeader(json, opened_.st_size - data_begin_);
+    if (!ReadAt(header_begin, std::span(json))) return BadInput("its header cannot be read");
+    return safetensors::ParseHeader(json, size - header_bytes);
   }
 
   // The tensor's values from element `offset` on. An initializer cannot fail, so they are NaN when
@@ -126,6 +135,13 @@ class Source {
   int64_t data_begin_ = 0;
 };
 
+Initializer ReaderOf(std::shared_ptr<const Source> source, const Tensor& tensor) {
+  return [source = std::move(source), tensor](const Shape&, Random, int64_t offset,
+                                              std::span<float> values) {
+    source->Read(tensor, offset, values);
+  };
+}
+
 // Removes the parameter's tensor from `tensors` and returns it, unless it is not to be loaded.
 absl::StatusOr<std::optional<Tensor>> Take(Tensors& tensors, const std::string& name,
                                            const ParamSpec& spec, const LoadOptions& options) {
@@ -165,10 +181,7 @@ absl::StatusOr<std::vector<Key>> Load(Model& model, const std::string& path,
                      Take(tensors, names[index], spec, options));
     Initializer initializer = spec.initializer;
     if (tensor) {
-      initializer = [source, tensor = *tensor](const Shape&, Random, int64_t offset,
-                                               std::span<float> values) {
-        source->Read(tensor, offset, values);
-      };
+      initializer = ReaderOf(source, *tensor);
       keys.push_back(spec.key);
     } else if (spec.given_values && *spec.given_values != spec.size()) {
       // Join could not tell any more.
@@ -194,6 +207,20 @@ absl::StatusOr<std::vector<Key>> LoadSafetensors(Model& model, const std::string
   absl::StatusOr<std::vector<Key>> keys = Load(model, path, options);
   if (!keys.ok()) return BadInput("cannot load ", path, ": ", keys.status().message());
   return keys;
+}
+
+absl::StatusOr<std::map<std::string, StoredTensor>> OpenSafetensors(const std::string& path,
+                                                                    int64_t offset,
+                                                                    std::optional<int64_t> bytes) {
+  const auto source = std::make_shared<Source>();
+  const absl::StatusOr<Tensors> tensors = source->Open(path, offset, bytes);
+  if (!tensors.ok()) return BadInput("cannot load ", path, ": ", tensors.status().message());
+  std::map<std::string, StoredTensor> stored;
+  for (const auto& [name, tensor] : *tensors) {
+    const bool loadable = safetensors::WidthOf(tensor.dtype) > 0;
+    stored[name] = {tensor.shape, tensor.dtype, loadable ? ReaderOf(source, tensor) : nullptr};
+  }
+  return stored;
 }
 
 }  // namespace peertrain

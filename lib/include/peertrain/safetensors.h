@@ -3,6 +3,9 @@
 // values alone: no optimizer state and no version.
 #pragma once
 
+#include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -49,5 +52,18 @@ struct LoadOptions {
 PEERTRAIN_EXPORT absl::StatusOr<std::vector<Key>> LoadSafetensors(Model& model,
                                                                   const std::string& path,
                                                                   const LoadOptions& options = {});
+
+struct StoredTensor {
+  Shape shape;
+  // Such as "F32".
+  std::string dtype;
+  // Reads the file as LoadSafetensors' initializers do. Empty for a type that cannot be loaded.
+  Initializer values;
+};
+
+// A file's tensors by name, for when their names are not the model's. With `bytes`, the file is
+// that many bytes from `offset` on, within a larger one. InvalidArgument if it is damaged.
+PEERTRAIN_EXPORT absl::StatusOr<std::map<std::string, StoredTensor>> OpenSafetensors(
+    const std::string& path, int64_t offset = 0, std::optional<int64_t> bytes = std::nullopt);
 
 }  // namespace peertrain
