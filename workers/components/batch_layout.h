@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "nn/lookups.h"
+#include "nn/sparse_rows.h"
 #include "nn/transitions.h"
 #include "peertrain/model.h"
 #include "peertrain/random.h"
@@ -13,14 +14,27 @@ namespace peertrain::trainer {
 // The rows of a parameter that a batch looks up.
 struct TableLayout {
   Param param;
-  // For each distinct word, or each n-gram, the rows that its hash picks.
+  // For each distinct word, n-gram or word piece, the rows that it picks.
   HostLookups lookups;
   // Those rows, each once, in no particular order: all that the batch reads and writes.
   std::vector<uint32_t> touched;
 };
 
+// Spans that a transformer takes at once, with a row for each of their pieces.
+struct SpanPack {
+  // As in Attention.
+  std::vector<int32_t> starts = {0};
+  int64_t longest = 0;
+  HostLookups positions;
+  // Each piece's share in each output row: by output row, and by piece.
+  HostSparseRows word_shares;
+  HostSparseRows piece_shares;
+};
+
 struct EncoderLayout {
+  // A transformer has one for each pack, of its pieces.
   std::vector<TableLayout> tables;
+  std::vector<SpanPack> packs;
   // The static vector of each distinct word.
   std::vector<float> vectors;
 };

@@ -10,6 +10,7 @@
 #include "components/text_categorizer.h"
 #include "components/tok2vec.h"
 #include "components/token_rows.h"
+#include "components/transformer_encoder.h"
 #include "components/word_guesser.h"
 
 namespace peertrain::trainer {
@@ -99,6 +100,12 @@ int64_t BytesOf(const BatchLayout& layout) {
   for (const EncoderLayout& encoder : layout.encoders) {
     add(encoder.vectors);
     if (!encoder.vectors.empty()) add(layout.slots.indices);
+    for (const SpanPack& pack : encoder.packs) {
+      add(pack.starts, pack.positions.indices, pack.positions.order);
+      for (const HostSparseRows* shares : {&pack.word_shares, &pack.piece_shares}) {
+        add(shares->starts, shares->columns, shares->values);
+      }
+    }
   }
   for (const HeadLayout& head : layout.heads) {
     add(head.tokens, head.classes, head.walks, head.word_ranges, head.ngram_ranges,
@@ -128,10 +135,14 @@ struct PipelineModel::Parts {
   Device& device;
   ModelSpec spec;
   int64_t slice_rows;
-  std::vector<Declared<Tok2Vec>> encoders;
+  std::vector<Declared<Encoder>> encoders;
+  // One of those, or null.
+  TransformerEncoder* transformer = nullptr;
   std::vector<Declared<Head>> heads;
   LookupBuffer slots{device};
   LossSum loss{device};
+  // A head's gradient before its grad_factor.
+  Buffer<float> unscaled{device};
 
   // What UploadAhead sent, while the device still has it.
   const BatchLayout* uploaded = nullptr;
@@ -148,9 +159,16 @@ PipelineModel::PipelineModel(Device& device, const ModelSpec& spec, const WordTa
     : parts_(std::make_unique<Parts>(device, spec, words, options.slice_rows)) {
   const ParamOptions tables{.row_transport = options.row_transport};
   for (int i = 0; i < std::ssize(spec.encoders); ++i) {
-    parts_->encoders.push_back(Declare<Tok2Vec>(model, spec.encoders[i].frozen, [&](Model& to) {
-      return std::make_unique<Tok2Vec>(device, to, spec, i, words, tables);
-    }));
+    const auto make = [&](Model& to) -> std::unique_ptr<Encoder> {
+      if (!spec.encoders[i].transformer) {
+        return std::make_unique<Tok2Vec>(device, to, spec, i, words, tables);
+      }
+      auto made = std::make_unique<TransformerEncoder>(device, to, spec, i, words, tables,
+                                                       options.transformer);
+      parts_->transformer = made.get();
+      return made;
+    };
+    parts_->encoders.push_back(Declare<Encoder>(model, spec.encoders[i].frozen, make));
   }
   for (const HeadSpec& head : spec.heads) {
     parts_->heads.push_back(Declare<Head>(
@@ -161,6 +179,11 @@ PipelineModel::PipelineModel(Device& device, const ModelSpec& spec, const WordTa
 PipelineModel::~PipelineModel() = default;
 
 int PipelineModel::margin() const { return parts_->spec.margin(); }
+
+int64_t PipelineModel::SizeOf(const Doc& doc) {
+  TransformerEncoder* transformer = parts_->transformer;
+  return std::max(std::ssize(doc.words), transformer ? transformer->CountPieces(doc) : 0);
+}
 
 int64_t PipelineModel::UploadBytes(int64_t rows) const {
   constexpr int64_t kSample = PaddedRows(1024);
@@ -177,7 +200,7 @@ void PipelineModel::Parts::LayOutRows(BatchLayout& layout) {
   docs.rows = std::max<int64_t>(0, layout.slots.rows() - 2 * spec.margin());
   layout.encoders.resize(encoders.size());
   for (size_t i = 0; i < encoders.size(); ++i) {
-    encoders[i].layers->LayOut(rows, words, layout.encoders[i]);
+    encoders[i].layers->LayOut(rows, docs, words, layout.encoders[i]);
   }
 }
 
@@ -248,12 +271,20 @@ bool PipelineModel::Parts::AnyLearns(int encoder, const BatchLayout& layout) con
 void PipelineModel::Parts::TrainHeads(int encoder, const BatchLayout& layout, HeadPass pass) {
   for (size_t i = 0; i < heads.size(); ++i) {
     if (spec.heads[i].encoder != encoder) continue;
-    if (layout.heads[i].learns) {
-      heads[i].layers->Train(pass);
-      pass.write = Write::kAdd;
-    } else {
+    if (!layout.heads[i].learns) {
       heads[i].PushAll(pass.params);
+      continue;
     }
+    if (spec.heads[i].grad_factor == 1 || pass.dx.data == nullptr) {
+      heads[i].layers->Train(pass);
+    } else {
+      HeadPass apart = pass;
+      apart.dx = unscaled.Resize(pass.dx.rows, pass.dx.cols);
+      apart.write = Write::kOverwrite;
+      heads[i].layers->Train(apart);
+      device.Scale(spec.heads[i].grad_factor, apart.dx, pass.write, pass.dx);
+    }
+    pass.write = Write::kAdd;
   }
 }
 
@@ -264,7 +295,7 @@ void PipelineModel::Train(const BatchLayout& layout, float dropout, ParamGradien
   p.TrainHeads(-1, layout, no_input);
   for (int i = 0; i < std::ssize(p.encoders); ++i) {
     const EncoderSpec& spec = p.spec.encoders[i];
-    Tok2Vec& encoder = *p.encoders[i].layers;
+    Encoder& encoder = *p.encoders[i].layers;
     const bool learns = p.AnyLearns(i, layout);
     HeadPass pass = no_input;
     if (learns && spec.frozen) {

@@ -8,6 +8,7 @@
 #include "components/batch_layout.h"
 #include "nn/device.h"
 #include "nn/params.h"
+#include "nn/transformer.h"
 #include "peertrain/model.h"
 #include "peertrain/random.h"
 #include "schema/doc.h"
@@ -22,8 +23,11 @@ struct ModelOptions {
   bool row_transport = false;
   // Predict takes up to this many rows at a time. On a CPU they should stay in its threads' caches.
   int64_t slice_rows = kCachedSliceRows;
+  TransformerBudget transformer;
 
   static constexpr int64_t kCachedSliceRows = 572;
+  // The spans at a slice's ends are computed twice, so a transformer's slices are long.
+  static constexpr int64_t kTransformerSliceRows = 4096;
 };
 
 // A pipeline's encoders, and the heads that listen to them. It holds working memory but no weights.
@@ -40,6 +44,8 @@ class PipelineModel {
   // The rows that a doc adds to a layout. A layout has margin() more.
   int64_t RowsOf(int64_t words) const { return words > 0 ? words + margin() : 0; }
   int margin() const;
+  // What a doc takes of a pass: its words, or a transformer's word pieces if those are more.
+  int64_t SizeOf(const Doc& doc);
   // The most that Train uploads for a layout of this many rows.
   int64_t UploadBytes(int64_t rows) const;
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "nn/transformer_params.h"
 
 namespace peertrain::trainer {
 namespace {
@@ -101,13 +102,14 @@ absl::StatusOr<std::vector<float>> FromSpacyLayout(const ModelSpec& spec, const 
 
 SpacyTensors ToSpacy(const ModelSpec& spec, const Model& model, ParamValues& values) {
   SpacyTensors tensors;
-  int index = 0;
-  for (const ParamSpec& param : model.params()) {
+  for (int index = 0; index < std::ssize(model.params()); ++index) {
+    const ParamSpec& param = model.params()[index];
+    if (!HuggingFaceName(param.key).empty()) continue;
     const HeadSpec* bow_head = OwnerOfBow(spec, param);
     SpacyTensor& tensor = tensors[param.key.ToString()];
     tensor.shape = ShapeInSpacy(param, bow_head);
     tensor.values.resize(CountOf(tensor.shape));
-    const float* from = values.Values({index++});
+    const float* from = values.Values({index});
     PairElements(param, bow_head,
                  [&](int64_t ours, int64_t theirs) { tensor.values[theirs] = from[ours]; });
   }
@@ -118,7 +120,13 @@ absl::StatusOr<LoadedWeights> FromSpacy(const ModelSpec& spec, const Model& mode
                                         const SpacyTensors& tensors) {
   LoadedWeights weights;
   for (const ParamSpec& param : model.params()) {
-    ASSIGN_OR_RETURN(weights.tensors.emplace_back(), FromSpacyLayout(spec, param, tensors));
+    std::vector<float>& values = weights.tensors.emplace_back();
+    if (HuggingFaceName(param.key).empty()) {
+      ASSIGN_OR_RETURN(values, FromSpacyLayout(spec, param, tensors));
+    } else {
+      values.resize(param.size());
+      param.Initialize(/*seed=*/0, /*offset=*/0, values);
+    }
   }
   return weights;
 }

@@ -20,10 +20,11 @@ class LoadedWeights : public ParamValues {
   std::vector<std::vector<float>> tensors;
 };
 
-// `values` must be on the host, with all rows of the tables.
+// `values` must be on the host, with all rows of the tables. A transformer's are left out.
 SpacyTensors ToSpacy(const ModelSpec& spec, const Model& model, ParamValues& values);
 
-// InvalidArgument names a tensor that is missing or has the wrong shape.
+// InvalidArgument names a tensor that is missing or has the wrong shape. A transformer's values
+// come from their initializers.
 absl::StatusOr<LoadedWeights> FromSpacy(const ModelSpec& spec, const Model& model,
                                         const SpacyTensors& tensors);
 

@@ -52,7 +52,7 @@ Tok2Vec::Tok2Vec(Device& device, Model& model, const ModelSpec& pipeline, int in
   }
 }
 
-void Tok2Vec::LayOut(const TokenRows& rows, int64_t words, EncoderLayout& layout) const {
+void Tok2Vec::LayOut(const TokenRows& rows, const DocRows&, int64_t words, EncoderLayout& layout) {
   layout.tables.resize(tables_.size());
   for (size_t i = 0; i < tables_.size(); ++i) {
     layout.tables[i].param = tables_[i].param();

@@ -3,8 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "components/batch_layout.h"
-#include "components/token_rows.h"
+#include "components/encoder.h"
 #include "nn/hash_embed.h"
 #include "nn/maxout_block.h"
 #include "nn/vector_projection.h"
@@ -13,28 +12,22 @@
 
 namespace peertrain::trainer {
 
-// spaCy's MultiHashEmbed and MaxoutWindowEncoder: a vector for each token, in its context.
-class Tok2Vec {
+// spaCy's MultiHashEmbed and MaxoutWindowEncoder.
+class Tok2Vec final : public Encoder {
  public:
   // Of pipeline.encoders[index]. TokenRows must have the pipeline's margin.
   Tok2Vec(Device& device, Model& model, const ModelSpec& pipeline, int index,
           const WordTable& words, ParamOptions table_options);
 
-  // On the host: the inputs of the distinct words, padded to `words` of them.
-  void LayOut(const TokenRows& rows, int64_t words, EncoderLayout& layout) const;
-  void LayOutBlank(int64_t words, EncoderLayout& layout) const;
-  // Takes those to the device, for the calls below.
-  void Upload(const EncoderLayout& layout);
+  void LayOut(const TokenRows& rows, const DocRows& docs, int64_t words,
+              EncoderLayout& layout) override;
+  void LayOutBlank(int64_t words, EncoderLayout& layout) const override;
+  void Upload(const EncoderLayout& layout) override;
 
-  // `slots` is BatchLayout::slots on the device, with some rows, and must hold still until
-  // Backward. The result has the output rows, and is valid until the next call.
-  ConstMatrix Forward(ParamValues& params, Lookups slots, float dropout, Random random);
-  // Where the gradient of Forward's result must be written before Backward.
-  Matrix OutputGradient();
-  void Backward(ParamGradients& params);
-
-  // Forward with no dropout, keeping nothing.
-  ConstMatrix Predict(ParamValues& params, Lookups slots);
+  ConstMatrix Forward(ParamValues& params, Lookups slots, float dropout, Random random) override;
+  Matrix OutputGradient() override;
+  void Backward(ParamGradients& params) override;
+  ConstMatrix Predict(ParamValues& params, Lookups slots) override;
 
  private:
   void LayOutVectors(const TokenRows& rows, int64_t words, std::vector<float>& vectors) const;

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace peertrain::trainer {
@@ -17,6 +19,8 @@ struct WordTable {
   std::vector<uint64_t> features;
   // [words]
   std::vector<uint8_t> is_space;
+  // Valid until the table grows.
+  std::function<std::string_view(WordId)> spelling;
 
   int64_t size() const { return static_cast<int64_t>(is_space.size()); }
   uint64_t Feature(WordId word, int column) const {

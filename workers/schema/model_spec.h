@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "schema/doc.h"
+#include "schema/transformer_spec.h"
 
 namespace peertrain::trainer {
 
@@ -22,7 +24,7 @@ struct VectorsSpec {
   const float* last_row = nullptr;
 };
 
-// spaCy's MultiHashEmbed and MaxoutWindowEncoder.
+// spaCy's MultiHashEmbed and MaxoutWindowEncoder, or a transformer.
 struct EncoderSpec {
   // Comes before its layers' names: "" for the pipeline's first tok2vec, else such as "ner.".
   std::string prefix;
@@ -37,6 +39,8 @@ struct EncoderSpec {
   int window_size = 1;
   int maxout_pieces = 3;
   bool frozen = false;
+  // Then there are no tables, the depth above is 0, and the width is the model's.
+  std::optional<TransformerSpec> transformer;
 
   // How far a word's vector looks to either side.
   int margin() const { return depth * window_size; }
@@ -117,6 +121,8 @@ struct HeadSpec {
   int encoder = 0;
   // It knows the first so many of its kind's Labels.
   int labels = 0;
+  // Multiplies the gradient that it gives a transformer.
+  float grad_factor = 1;
   // Each of these is for its kind alone.
   float label_smoothing = 0;
   // To spaCy, a tag that begins so says what the word is not.
@@ -162,6 +168,18 @@ struct ModelSpec {
     return found == heads.end() ? nullptr : &*found;
   }
 
+  // The encoder that is a transformer, of which there is at most one, or −1.
+  int transformer_index() const {
+    for (size_t i = 0; i < encoders.size(); ++i) {
+      if (encoders[i].transformer) return static_cast<int>(i);
+    }
+    return -1;
+  }
+  // Null if there is none.
+  const TransformerSpec* transformer() const {
+    return transformer_index() < 0 ? nullptr : &*encoders[transformer_index()].transformer;
+  }
+
   bool categorizes() const {
     return std::any_of(heads.begin(), heads.end(),
                        [](const HeadSpec& head) { return head.categorizes(); });
@@ -188,6 +206,7 @@ struct ModelSpec {
     };
     for (const EncoderSpec& encoder : encoders) {
       for (const std::string& attr : encoder.attrs) add(attr);
+      if (encoder.transformer) add("SPACY");
     }
     if (vectors.width > 0) add(vectors.attr);
     for (const HeadSpec& head : heads) {

@@ -17,6 +17,10 @@ constexpr char kWithSpace = '\xFE';
 constexpr char kWithoutSpace = '\xFF';
 constexpr char kEndOfKey = '\xFD';
 
+std::string_view TextOfKey(std::string_view key) {
+  return key.substr(0, std::min(key.find(kWithSpace), key.find(kWithoutSpace)));
+}
+
 }  // namespace
 
 struct Lexicon::State {
@@ -61,6 +65,7 @@ absl::StatusOr<Lexicon> Lexicon::Create(const std::vector<std::string>& attrs, N
   }
   state->norms = std::move(norms);
   state->table.attrs = static_cast<int>(attrs.size());
+  state->table.spelling = [ids = &state->ids](WordId word) { return TextOfKey(ids->At(word)); };
   return Lexicon(std::move(state));
 }
 
@@ -102,7 +107,7 @@ void Lexicon::InternSpellings(std::string_view spellings) {
   while (!spellings.empty()) {
     const std::string_view key = spellings.substr(0, spellings.find(kEndOfKey));
     spellings.remove_prefix(key.size() + 1);
-    const size_t mark = std::min({key.find(kWithSpace), key.find(kWithoutSpace), key.size()});
+    const size_t mark = TextOfKey(key).size();
     const std::string norm(key.substr(std::min(mark + 1, key.size())));
     state_->Intern(key, {.text = key.substr(0, mark),
                          .norm = norm.empty() ? nullptr : &norm,

@@ -171,7 +171,7 @@ TEST_CASE("Tok2vec's gradients match finite differences, with dropout") {
   rows.Add(std::vector<WordId>{1, 2, 1}, 0, 3);
   rows.Add(std::vector<WordId>{2, 3}, 0, 2);
   EncoderLayout layout;
-  tok2vec.LayOut(rows, std::ssize(rows.distinct()), layout);
+  tok2vec.LayOut(rows, {}, std::ssize(rows.distinct()), layout);
   tok2vec.Upload(layout);
   const Lookups slots{{rows.slots().data(), std::ssize(rows.slots()), 1}};
   auto dy = RandomMatrix(rows.output_rows(), rig.spec.width, 1);

@@ -6,7 +6,7 @@
 #include "cuda_emulator/counts.h"
 #include "nn/buffer.h"
 #include "nn/cpu/cpu_device.h"
-#include "support/synthetic_pipelines.h"
+#include "support/synthetic_transformer.h"
 #include "workers/gpu/test_gpu.h"
 
 namespace peertrain::trainer {
@@ -56,7 +56,7 @@ struct Result {
 class Rig : public ParamGradients {
  public:
   Rig(Device& device, const ModelSpec& spec, const ModelOptions& options = {})
-      : device_(device), ner_(device, spec, words_, model_, options) {
+      : device_(device), words_(spec.transformer() ? synthetic::SpelledWords() : synthetic::Words(4)), ner_(device, spec, words_, model_, options) {
     for (const ParamSpec& param : model_.params()) {
       std::vector<float> values(param.size());
       Uniform(-0.5f, 0.5f)({}, Random(values_.size()), 0, values);
@@ -94,7 +94,7 @@ class Rig : public ParamGradients {
 
  private:
   Device& device_;
-  const WordTable words_ = synthetic::Words(4);
+  const WordTable words_;
   Model model_;
   PipelineModel ner_;
   BatchLayout layout_;
@@ -112,7 +112,10 @@ void CheckClose(const Model& model, const Result& expected, const Result& actual
       error += std::pow(actual.gradients[i][j] - expected.gradients[i][j], 2);
       norm += std::pow(expected.gradients[i][j], 2);
     }
-    INFO(model.params()[i].key.ToString());
+    const std::string key = model.params()[i].key.ToString();
+    // A softmax ignores it, so its gradient is only rounding.
+    if (key.ends_with(".key/bias")) continue;
+    INFO(key);
     CHECK(std::sqrt(error) <= share * std::sqrt(norm));
   }
 }
@@ -169,6 +172,26 @@ TEST_CASE("Every head trains and predicts on a GPU as on the CPU", "[gpu]") {
       CHECK(found[i].categories[label] == Approx(wanted[i].categories[label]).margin(kRounding));
     }
   }
+  CheckNone(device->failure());
+}
+
+TEST_CASE("A transformer trains on a GPU as on the CPU, within its rehearsed memory", "[gpu]") {
+  const auto gpu = OpenTestGpu();
+  if (gpu == nullptr) return;
+  const ModelSpec spec = synthetic::TransformerPipeline();
+  const ModelOptions options{.slice_rows = 64, .transformer = {.rows = 40, .kept_layers = 2}};
+  CpuDevice cpu(ReferenceKernels(), 1);
+  const auto device = gpu->MakeLayersDevice(Precision::kFp32, true);
+  Rig expected(cpu, spec, options);
+  Rig actual(*device, spec, options);
+  device->Rehearse([&] { actual.ner().Rehearse(64); });
+
+  const auto before = emulator::ReadCounts();
+  const Docs docs({27, 0, 1, 9});
+  CheckClose(expected.model(), expected.Run(docs), actual.Run(docs), kRounding);
+  CHECK(actual.ner().Predict(docs.refs, actual)[0].classes ==
+        expected.ner().Predict(docs.refs, expected)[0].classes);
+  if (before) CHECK((*emulator::ReadCounts() - *before).device_allocations == 0);
   CheckNone(device->failure());
 }
 
