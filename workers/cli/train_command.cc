@@ -149,7 +149,9 @@ void AddTrainFlags(CLI::App& train, TrainFlags& flags) {
       ->type_name("ID")
       ->check(NotEmpty())
       ->excludes("--gpus");
-  train.add_option("--precision", flags.precision, "Default: fp32. The others need a GPU")
+  train
+      .add_option("--precision", flags.precision,
+                  "Default: fp32. The others need a GPU, or bf16 a transformer")
       ->type_name(ChoiceNames<Precision>(kPrecisions));
   train
       .add_option("--micro-batch", options.micro_batch,

@@ -69,6 +69,12 @@ inline constexpr char kFactoryDefaults[] = R"(
 [tok2vec]
 model = {"@architectures": "spacy.HashEmbedCNN.v2", "width": 96, "depth": 4, "embed_size": 2000,
          "window_size": 1, "maxout_pieces": 3, "subword_features": true, "pretrained_vectors": null}
+[transformer]
+model = {"@architectures": "spacy-transformers.TransformerModel.v3", "name": "roberta-base",
+         "mixed_precision": false}
+model.tokenizer_config = {"use_fast": true}
+model.get_spans = {"@span_getters": "spacy-transformers.strided_spans.v1", "window": 128,
+                   "stride": 96}
 [ner]
 model = {"@architectures": "spacy.TransitionBasedParser.v2", "state_type": "ner",
          "extra_state_tokens": false, "hidden_width": 64, "maxout_pieces": 2, "use_upper": true}

@@ -98,7 +98,8 @@ int FindPretrainedEncoder(Section& initialize, Section pretraining, const Pipeli
   if (component != nullptr && component->head >= 0) {
     encoder = layout.spec.heads[component->head].encoder;
   }
-  if (encoder < 0 || layout.spec.encoders[encoder].frozen) {
+  if (encoder < 0 || layout.spec.encoders[encoder].frozen ||
+      layout.spec.encoders[encoder].transformer) {
     initialize.Fail(
         "init_tok2vec",
         absl::StrCat("is for ", Excerpt(name), ", which has no tok2vec that is trained: ",

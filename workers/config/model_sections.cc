@@ -1,9 +1,11 @@
 #include "config/model_sections.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "config/transformer_sections.h"
 #include "config/wording.h"
 #include "spacy_io/pipeline.h"
 #include "text/rule_source.h"
@@ -18,6 +20,10 @@ bool Lists(const std::vector<std::string>& names, const std::string& name) {
 // They have no files, or one that follows from the config.
 bool NeedsNoData(const std::string& factory) {
   return Lists({"sentencizer", "merge_entities", "merge_noun_chunks", "merge_subtokens"}, factory);
+}
+
+bool Listens(const std::string& architecture) {
+  return architecture == kListener || architecture == kTransformerListener;
 }
 
 // Decides what becomes of each component: it is run, carried from its source, or left to spaCy.
@@ -43,7 +49,7 @@ class ComponentsReader {
       ReadComponent(name);
     }
     for (Component& component : layout_.components) {
-      if (component.factory == "tok2vec") FinishTok2Vec(component);
+      if (component.only_encodes()) FinishTok2Vec(component);
     }
     for (const auto& [listener, upstream] : listeners_) WarnOfChangedInput(listener, upstream);
     if (trains()) WarnOfEarlierEntities();
@@ -98,11 +104,12 @@ class ComponentsReader {
     if (origins_.contains(name)) component.origin = origins_.at(name);
     const bool sourced = !component.origin.dir.empty();
     const std::optional<HeadKind> kind = KindOfFactory(component.factory);
+    if (trains() && !(sourced && IsFrozen(name))) RefuseCurated(section, "factory");
     if (trains() && IsFrozen(name) && !sourced && !NeedsNoData(component.factory)) {
       return components_.Fail(name, R"(is frozen or disabled, but has never been trained: give it )"
                                     R"(source = "PIPELINE" in place of its factory, or train it)");
     }
-    if (component.factory == "tok2vec") return;  // Its first listener reads it.
+    if (component.only_encodes()) return;  // Its first listener reads it.
     if (kind && !IsFrozen(name) && (trains() || layout_.spec.Find(*kind) == nullptr)) {
       return ReadHeadComponent(*kind, section, component);
     }
@@ -118,55 +125,82 @@ class ComponentsReader {
     }
     std::optional<Section> input;
     HeadSpec head = ReadHead(kind, section, purpose_, input);
-    if (input && input->String(kArchitectures) == kListener) {
-      if (Component* upstream = FindUpstream(*input)) {
-        head.encoder = EncoderOf(*upstream);
-        RequireWidth(*input, layout_.spec.encoders[head.encoder].width);
-      }
-    } else if (input) {
-      head.encoder = AddEncoder(*input, component.name + ".", component);
-    }
+    if (input) ReadInput(*input, component, head);
     component.head = static_cast<int>(layout_.spec.heads.size());
     layout_.spec.heads.push_back(std::move(head));
+  }
+
+  void ReadInput(Section& input, Component& component, HeadSpec& head) {
+    RefuseCurated(input, kArchitectures);
+    const std::string architecture = input.String(kArchitectures);
+    if (!Listens(architecture)) {
+      head.encoder = AddEncoder(input, component.name + ".", component);
+    } else if (Component* upstream = FindUpstream(input)) {
+      head.encoder = EncoderOf(*upstream);
+    }
+    if (head.encoder < 0) return;
+    EncoderSpec& encoder = layout_.spec.encoders[head.encoder];
+    if (architecture == kListener) RequireWidth(input, encoder.width);
+    if (!encoder.transformer) return;
+    const PiecePooling pooling = ReadPooling(input, head);
+    const bool shared =
+        std::ranges::count(layout_.spec.heads, head.encoder, &HeadSpec::encoder) > 0;
+    if (std::exchange(encoder.transformer->pooling, pooling) != pooling && shared) {
+      input.Fail("pooling", "is not that of the transformer's other listeners: make them the same");
+    }
   }
 
   // For the component that is being read. Null after an error.
   Component* FindUpstream(Section& listener) {
     const std::string wanted = listener.String("upstream", "*");
+    const std::string factory =
+        listener.String(kArchitectures) == kListener ? "tok2vec" : "transformer";
     for (size_t i = layout_.components.size(); i-- > 0;) {
       Component& earlier = layout_.components[i];
-      if (earlier.factory != "tok2vec" || (wanted != "*" && wanted != earlier.name)) continue;
+      if (earlier.factory != factory || (wanted != "*" && wanted != earlier.name)) continue;
       RefuseHiddenUpstream(listener, i);
       listeners_.emplace_back(layout_.components.size() - 1, i);
       return &earlier;
     }
     const bool sourced = !layout_.components.back().origin.dir.empty();
-    listener.Fail("upstream",
-                  absl::StrCat("is ", Excerpt(wanted),
-                               ", but no tok2vec of that name comes earlier ", "in nlp.pipeline: ",
-                               sourced ? R"(source it too, or add replace_listeners = )"
-                                         R"(["model.tok2vec"])"
-                                       : "add one, or correct the name"));
+    listener.Fail("upstream", absl::StrCat("is ", Excerpt(wanted), ", but no ", factory,
+                                           " of that name comes earlier in nlp.pipeline: ",
+                                           sourced ? R"(source it too, or add replace_listeners = )"
+                                                     R"(["model.tok2vec"])"
+                                                   : "add one, or correct the name"));
     return nullptr;
   }
 
-  // When spaCy predicts, a listener reads doc.tensor, whichever tok2vec it names.
+  // When spaCy predicts, a listener reads the last encoder of its kind, whichever it names.
   void RefuseHiddenUpstream(Section& listener, size_t upstream) {
     for (size_t i = upstream + 1; i < layout_.components.size(); ++i) {
       const Component& between = layout_.components[i];
-      if (between.factory != "tok2vec" || between.disabled) continue;
+      if (between.factory != layout_.components[upstream].factory || between.disabled) continue;
       listener.Fail("upstream",
                     absl::StrCat("is ", Excerpt(layout_.components[upstream].name),
                                  ", but spaCy would predict from ", Excerpt(between.name),
                                  ", which comes between: in nlp.pipeline, put each listener "
-                                 "after its tok2vec and before the next"));
+                                 "after its ",
+                                 between.factory, " and before the next"));
     }
   }
 
   int AddEncoder(Section model, const std::string& prefix, Component& component) {
     std::vector<std::string> of_trained;
+    const bool inner =
+        !component.only_encodes() && IsInnerTransformer(model.String(kArchitectures));
+    const bool transformer = inner || component.factory == "transformer";
+    if (transformer && layout_.spec.transformer() != nullptr) {
+      model.Fail(kArchitectures,
+                 "makes a second transformer, and peertrain computes one: have the components "
+                 "listen to it, or freeze those that use the other");
+    }
+    if (component.factory == "transformer")
+      ReadTransformerComponent(components_.Open(component.name));
     EncoderSpec encoder =
-        ReadEncoder(std::move(model), component.origin.dir.empty() ? vector_switches_ : of_trained);
+        transformer
+            ? ReadTransformer(model, inner)
+            : ReadEncoder(model, component.origin.dir.empty() ? vector_switches_ : of_trained);
     encoder.prefix = prefix;
     encoder.frozen = IsFrozen(component.name);
     layout_.spec.encoders.push_back(std::move(encoder));
@@ -211,14 +245,15 @@ class ComponentsReader {
     Section input = model.Open("tok2vec");
     if (!component.origin.listened.empty()) return ReadGraft(model, input, component);
     input.IgnoreAll();
-    if (input.String(kArchitectures, "") == kListener) FindUpstream(input);
+    if (Listens(input.String(kArchitectures, ""))) FindUpstream(input);
   }
 
   static void ReadGraft(Section& model, Section& input, Component& component) {
     const std::string name = model.String(kArchitectures);
     const bool transitions =
         name.starts_with("spacy.TransitionBasedParser") && model.Bool("use_upper", true);
-    if (!transitions && !name.starts_with("spacy.Tagger")) {
+    if ((!transitions && !name.starts_with("spacy.Tagger")) ||
+        IsInnerTransformer(input.String(kArchitectures))) {
       model.Fail(kArchitectures, absl::StrCat("is ", Excerpt(name),
                                               ", in which peertrain cannot "
                                               "replace the listener of a frozen component: source "
@@ -236,7 +271,7 @@ class ComponentsReader {
     }
     if (NeedsNoData(component.factory)) return;
     std::vector<std::string> names = HeadFactories();
-    names.emplace_back("tok2vec");
+    names.insert(names.end(), {"tok2vec", "transformer"});
     const std::string nearest = NearMiss(component.factory, names);
     section.Fail(
         "factory",

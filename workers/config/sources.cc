@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "config/interpolation.h"
 #include "config/json_value.h"
+#include "config/transformer_sections.h"
 #include "config/wording.h"
 #include "spacy_io/pipeline.h"
 #include "text/pipeline_path.h"
@@ -55,21 +56,29 @@ absl::Status ReplaceListener(const SourceConfig& source, const Json& paths, Json
   const Json::json_pointer place("/model/tok2vec");
   if (paths != Json::array({"model.tok2vec"})) return BadInput(R"(must be ["model.tok2vec"])");
   // What has its own tok2vec is already as asked, and spaCy takes such configs too.
-  if (!component.contains(place) ||
-      !TextAt(component[place], "@architectures").starts_with("spacy.Tok2VecListener")) {
-    return absl::OkStatus();
-  }
+  if (!component.contains(place)) return absl::OkStatus();
+  const Json listener = component[place];
+  const std::string architecture = TextAt(listener, "@architectures");
+  const bool transformer = architecture == kTransformerListener;
+  if (!transformer && !architecture.starts_with("spacy.Tok2VecListener")) return absl::OkStatus();
+  const char* factory = transformer ? "transformer" : "tok2vec";
   const std::string upstream = TextAt(component[place], "upstream", "*");
   for (const std::string& name : PipelineNames(source.nlp)) {
     if (name == origin.name) break;
     const Json candidate = source.components.value(name, Json());
-    if (TextAt(candidate, "factory") != "tok2vec" || (upstream != "*" && upstream != name))
-      continue;
+    if (TextAt(candidate, "factory") != factory || (upstream != "*" && upstream != name)) continue;
     origin.listened = name;
     component[place] = candidate.value("model", Json());
   }
-  if (!origin.listened.empty()) return absl::OkStatus();
-  return BadInput("finds no tok2vec for the listener in ", source.dir);
+  if (origin.listened.empty() || !component[place].is_object()) {
+    return BadInput("finds no ", factory, " for the listener in ", source.dir);
+  }
+  if (!transformer) return absl::OkStatus();
+  component[place]["@architectures"] = "spacy-transformers.Tok2VecTransformer.v3";
+  for (const char* key : {"pooling", "grad_factor"}) {
+    if (listener.contains(key)) component[place][key] = listener[key];
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Origin> TakeSection(const std::string& name, const Json& asked, const Json& nlp,

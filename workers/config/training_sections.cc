@@ -30,7 +30,7 @@ void ReadAnnotating(Section& training, const PipelineLayout& layout) {
     if (found == layout.components.end()) {
       training.Fail("annotating_components",
                     absl::StrCat("names ", Excerpt(name), ", which nlp.pipeline lacks: remove it"));
-    } else if (found->factory != "tok2vec") {  // Listeners see its output in any case.
+    } else if (!found->only_encodes()) {  // Listeners see its output in any case.
       training.Warn(
           "annotating_components",
           absl::StrCat("names ", Excerpt(name),

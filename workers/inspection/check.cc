@@ -5,6 +5,7 @@
 #include "inspection/overlap.h"
 #include "training/console.h"
 #include "training/memory_estimate.h"
+#include "training/memory_planner.h"
 #include "training/process.h"
 #include "training/starting_point.h"
 
@@ -40,14 +41,18 @@ absl::Status PrintOverlap(const TrainingData& data) {
 void PrintNeeds(const MemoryFactors& factors) {
   PrintLine(absl::StrCat("Model      ", FormatCount(factors.parameters), " parameters"));
   const MemoryEstimate estimate = EstimateMemory(factors);
-  PrintLine(absl::StrCat(
-      "Memory     ",
-      factors.workers == 1 ? "a worker" : absl::StrCat("each of ", factors.workers, " workers"),
-      " needs ", estimate.Describe()));
-  if (estimate.total() * factors.workers > HostMemoryBytes()) {
-    PrintWarning(absl::StrCat("the job may need ",
-                              FormatMemorySize(estimate.total() * factors.workers),
-                              ", and this host has ", FormatMemorySize(HostMemoryBytes()),
+  if (factors.plan) {
+    PrintPlan(*factors.plan, factors);
+  } else {
+    PrintLine(absl::StrCat(
+        "Memory     ",
+        factors.workers == 1 ? "a worker" : absl::StrCat("each of ", factors.workers, " workers"),
+        " needs ", estimate.Describe()));
+  }
+  const int64_t total = (factors.plan ? factors.plan->total() : estimate.total()) * factors.workers;
+  if (total > HostMemoryBytes()) {
+    PrintWarning(absl::StrCat("the job may need ", FormatMemorySize(total), ", and this host has ",
+                              FormatMemorySize(HostMemoryBytes()),
                               ": give --max-memory, or put fewer workers on a host"));
   }
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <random>
@@ -59,12 +60,13 @@ absl::Status WriteDraft(const fs::path& draft, const fs::path& dir,
       path /= part;
     }
     std::error_code absent;
-    if (content.unchanged && fs::file_size(dir / name, absent) == content.bytes.size() &&
+    if (content.unchanged && fs::file_size(dir / name, absent) == SizeOf(content.parts) &&
         link((dir / name).c_str(), path.c_str()) == 0) {
       continue;
     }
     const File file(std::fopen(path.c_str(), "wbe"));
-    if (!file || !Write(file.get(), content.bytes) || !Flush(file.get())) {
+    const auto write = [&](std::string_view part) { return Write(file.get(), part); };
+    if (!file || !std::ranges::all_of(content.parts, write) || !Flush(file.get())) {
       return WriteError(dir / name);
     }
   }
@@ -193,6 +195,12 @@ absl::Status WriteFileAtomically(const std::string& path, std::string_view bytes
   ASSIGN_OR_RETURN(const std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
   RETURN_IF_ERROR(file->Append(bytes));
   return file->Commit();
+}
+
+size_t SizeOf(const FileParts& parts) {
+  size_t size = 0;
+  for (const std::string_view part : parts) size += part.size();
+  return size;
 }
 
 absl::Status ReplaceFolder(const std::string& dir, const std::map<std::string, FolderFile>& files,

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -58,8 +59,12 @@ class AtomicFile {
 
 absl::Status WriteFileAtomically(const std::string& path, std::string_view bytes);
 
+// A file's bytes in several places, one after another.
+using FileParts = std::vector<std::string_view>;
+size_t SizeOf(const FileParts& parts);
+
 struct FolderFile {
-  std::string_view bytes;
+  FileParts parts;
   // The folder that is replaced has the same file, which can move on to the new one.
   bool unchanged = false;
 };

@@ -23,8 +23,10 @@ class TreeBuilder : public msgpack::null_visitor {
     return Add({.kind = Kind::kInteger, .integer = value});
   }
   bool visit_negative_integer(int64_t value) { return visit_positive_integer(value); }
-  bool visit_float32(float) { return Add({.kind = Kind::kOther}); }
-  bool visit_float64(double) { return Add({.kind = Kind::kOther}); }
+  bool visit_float32(float value) { return visit_float64(value); }
+  bool visit_float64(double value) {
+    return Add({.kind = Kind::kFloat, .integer = std::bit_cast<uint64_t>(value)});
+  }
   bool visit_ext(const char*, uint32_t) { return Add({.kind = Kind::kOther}); }
   bool visit_str(const char* data, uint32_t size) { return visit_bin(data, size); }
   bool visit_bin(const char* data, uint32_t size) {
@@ -117,8 +119,16 @@ MsgWriter& MsgWriter::String(std::string_view text) {
 }
 
 MsgWriter& MsgWriter::Binary(std::string_view bytes) {
-  Pack(bytes_, [&](auto& packer) { packer.pack_bin(bytes.size()); });
-  bytes_ += bytes;
+  return BeginBinary(bytes.size()).Packed(bytes);
+}
+
+MsgWriter& MsgWriter::BeginBinary(size_t size) {
+  Pack(bytes_, [&](auto& packer) { packer.pack_bin(size); });
+  return *this;
+}
+
+MsgWriter& MsgWriter::Packed(std::string_view value) {
+  bytes_ += value;
   return *this;
 }
 

@@ -5,16 +5,17 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace peertrain::trainer {
 
 // A parsed value. It points into the bytes that it was parsed from.
 struct MsgValue {
-  enum class Kind : uint8_t { kNil, kBool, kInteger, kBytes, kArray, kMap, kOther };
+  enum class Kind : uint8_t { kNil, kBool, kInteger, kFloat, kBytes, kArray, kMap, kOther };
 
   Kind kind = Kind::kNil;
-  // A bool, or an integer in two's complement.
+  // A bool, an integer in two's complement, or a double's bits.
   uint64_t integer = 0;
   // A string or a binary.
   std::string_view bytes;
@@ -44,6 +45,10 @@ class MsgWriter {
   MsgWriter& Integer(uint64_t value);
   MsgWriter& String(std::string_view text);
   MsgWriter& Binary(std::string_view bytes);
+  // The caller sees to it that so many bytes follow.
+  MsgWriter& BeginBinary(size_t size);
+  // A value that is MessagePack already.
+  MsgWriter& Packed(std::string_view value);
   MsgWriter& Array(size_t size);
   MsgWriter& Map(size_t size);
 
@@ -52,7 +57,8 @@ class MsgWriter {
     return Binary({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)});
   }
 
-  std::string Take() { return std::move(bytes_); }
+  // What has been written since the last call.
+  std::string Take() { return std::exchange(bytes_, {}); }
 
  private:
   std::string bytes_;

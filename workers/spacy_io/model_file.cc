@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "base/check.h"
 #include "base/status.h"
-#include "io/files.h"
+#include "io/mapped_file.h"
 #include "io/msgpack.h"
 
 namespace peertrain::trainer {
@@ -78,6 +78,11 @@ size_t MostBytesOf(std::span<const ModelNode> nodes, const SpacyTensors& tensors
 }  // namespace
 
 std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors& tensors) {
+  return SerializeModel(nodes, tensors, 0).after;
+}
+
+ModelAroundShim SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors& tensors,
+                               size_t shim_bytes) {
   MsgWriter out;
   out.Reserve(MostBytesOf(nodes, tensors));
   out.Map(4).String("nodes").Array(nodes.size());
@@ -89,7 +94,12 @@ std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors&
     out.String("refs").Map(0);
   }
   out.String("attrs").Array(nodes.size());
-  for (size_t i = 0; i < nodes.size(); ++i) out.Map(0);
+  for (const ModelNode& node : nodes) {
+    // Or spaCy would load the pretrained model over it when training goes on.
+    const bool loaded = node.kind == kTransformerNode;
+    out.Map(loaded ? 1 : 0);
+    if (loaded) out.String("has_transformer").Binary(MsgWriter().Bool(true).Take());
+  }
   out.String("params").Array(nodes.size());
   for (const ModelNode& node : nodes) {
     out.Map(node.shapes.size());
@@ -100,8 +110,13 @@ std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors&
     }
   }
   out.String("shims").Array(nodes.size());
-  for (size_t i = 0; i < nodes.size(); ++i) out.Array(0);
-  return out.Take();
+  ModelAroundShim file;
+  for (const ModelNode& node : nodes) {
+    out.Array(node.kind == kShimNode ? 1 : 0);
+    if (node.kind == kShimNode) file.before = out.BeginBinary(shim_bytes).Take();
+  }
+  file.after = out.Take();
+  return file;
 }
 
 absl::Status ParseModel(std::string_view bytes, std::span<const ModelNode> nodes,
@@ -127,8 +142,9 @@ absl::Status ParseModel(std::string_view bytes, std::span<const ModelNode> nodes
 
 absl::Status ReadModel(const std::string& path, std::span<const ModelNode> nodes,
                        SpacyTensors& tensors) {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  const absl::Status status = ParseModel(bytes, nodes, tensors);
+  // Mapped, since most of it may be a transformer's shim.
+  ASSIGN_OR_RETURN(const std::unique_ptr<MappedFile> file, MappedFile::Open(path));
+  const absl::Status status = ParseModel(file->bytes(), nodes, tensors);
   return status.ok() ? status : Unusable(path, status);
 }
 

@@ -14,6 +14,14 @@ namespace peertrain::trainer {
 // `tensors` must hold every parameter of `nodes`, in its shape.
 std::string SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors& tensors);
 
+// The file of a model with a transformer, around the bytes of its shim.
+struct ModelAroundShim {
+  std::string before;
+  std::string after;
+};
+ModelAroundShim SerializeModel(std::span<const ModelNode> nodes, const SpacyTensors& tensors,
+                               size_t shim_bytes);
+
 // Adds the parameters of `nodes` to `tensors`. Refuses a file of other layers or shapes.
 absl::Status ParseModel(std::string_view bytes, std::span<const ModelNode> nodes,
                         SpacyTensors& tensors);

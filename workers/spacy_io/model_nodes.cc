@@ -77,7 +77,24 @@ Tree EmbedTree(const EncoderSpec& spec, int64_t vectors_width) {
   return Chain(std::move(steps));
 }
 
+Tree PoolingTree() { return Layer("trfs2arrays", {Layer("pooling")}); }
+
+Tree TransformerTree(const EncoderSpec& spec) {
+  Tree model = WithOutputs(spec.width, Layer(kTransformerNode, {Layer(kShimNode)}));
+  const int version = spec.transformer->inner_version;
+  if (version == 0) return model;
+  const Tree split = Layer("split-trf-batch");
+  return version < 3 ? Chain({model, split, PoolingTree()})
+                     : Chain({Chain({model, split}), PoolingTree()});
+}
+
+Tree ListenerTree(const EncoderSpec* encoder) {
+  if (encoder == nullptr || !encoder->transformer) return Layer("tok2vec-listener");
+  return Chain({WithOutputs(encoder->width, Layer("transformer-listener")), PoolingTree()});
+}
+
 Tree EncoderTree(const EncoderSpec& spec, int64_t vectors_width) {
+  if (spec.transformer) return TransformerTree(spec);
   std::vector<Tree> layers(spec.depth);
   for (size_t i = 0; i < layers.size(); ++i) {
     const Tree block = Block(spec.prefix + "encode." + std::to_string(i), spec.width,
@@ -157,7 +174,7 @@ std::vector<ModelNode> EncoderNodes(const EncoderSpec& encoder, int vectors_widt
 std::vector<ModelNode> HeadNodes(const ModelSpec& spec, const HeadSpec& head, bool listens) {
   const EncoderSpec* encoder = head.encoder >= 0 ? &spec.encoders[head.encoder] : nullptr;
   const int64_t width = encoder != nullptr ? encoder->width : 0;
-  const Tree input = encoder == nullptr || listens ? Layer("tok2vec-listener")
+  const Tree input = encoder == nullptr || listens ? ListenerTree(encoder)
                                                    : EncoderTree(*encoder, spec.vectors.width);
   if (head.kind == HeadKind::kNer) return BreadthFirst(NerTree(input, width, head.ner));
   return BreadthFirst(WithOutputs(
@@ -167,8 +184,7 @@ std::vector<ModelNode> HeadNodes(const ModelSpec& spec, const HeadSpec& head, bo
 }
 
 std::vector<ModelNode> GraftNodes(const Graft& graft, int vectors_width, bool listens) {
-  const Tree input =
-      listens ? Layer("tok2vec-listener") : EncoderTree(graft.encoder, vectors_width);
+  const Tree input = listens ? ListenerTree(nullptr) : EncoderTree(graft.encoder, vectors_width);
   if (!graft.is_transition_based) {
     return BreadthFirst(TaggerTree(input, AnyShapes("softmax", "output")));
   }

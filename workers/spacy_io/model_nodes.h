@@ -23,6 +23,10 @@ struct ModelNode {
   uint64_t seed = 0;
 };
 
+// The kinds of spacy-transformers' TransformerModel, and of its layer that has the shim.
+inline constexpr char kTransformerNode[] = "transformer";
+inline constexpr char kShimNode[] = "hf-pytorch";
+
 std::vector<ModelNode> EncoderNodes(const EncoderSpec& encoder, int vectors_width);
 // With `listens`, a listener stands where the head's encoder would.
 std::vector<ModelNode> HeadNodes(const ModelSpec& spec, const HeadSpec& head, bool listens);

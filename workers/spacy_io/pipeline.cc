@@ -10,6 +10,7 @@
 #include "spacy_io/component_cfg.h"
 #include "spacy_io/model_file.h"
 #include "spacy_io/trained_components.h"
+#include "spacy_io/transformer_shim.h"
 #include "spacy_io/vocab.h"
 #include "text/rule_source.h"
 #include "text/unicode.h"
@@ -22,6 +23,8 @@ using OrderedJson = nlohmann::ordered_json;
 
 // Raise it when older versions of peertrain would misread what is saved.
 constexpr int kFormat = 1;
+// The first that reads weights in the safetensors format.
+constexpr char kTransformersRequirement[] = "spacy-transformers>=2.0.0";
 
 absl::StatusOr<OrderedJson> ReadMeta(const fs::path& dir) {
   const std::string path = dir / "meta.json";
@@ -55,11 +58,12 @@ std::string SerializeMeta(const Pipeline& pipeline) {
     meta["components"].push_back(component.name);
   }
   for (const Component& component : layout.components) {
-    if (component.factory == "tok2vec") meta["labels"][component.name] = OrderedJson::array();
+    if (component.only_encodes()) meta["labels"][component.name] = OrderedJson::array();
     if (component.head < 0) continue;
     const auto known = KnownLabels(pipeline, layout.spec.heads[component.head]);
     meta["labels"][component.name] = std::set(known.begin(), known.end());
   }
+  if (pipeline.transformer) meta["requirements"] = {kTransformersRequirement};
   if (const Vectors* vectors = pipeline.vectors.get()) {
     meta["vectors"] = {
         {"width", vectors->width()}, {"vectors", vectors->rows()}, {"keys", vectors->keys()}};
@@ -70,21 +74,24 @@ std::string SerializeMeta(const Pipeline& pipeline) {
   return meta.dump(2) + '\n';
 }
 
+std::vector<ModelNode> NodesOf(const ModelSpec& spec, const Component& component) {
+  return component.head >= 0 ? HeadNodes(spec, spec.heads[component.head], component.encoder < 0)
+                             : EncoderNodes(spec.encoders[component.encoder], spec.vectors.width);
+}
+
 void AddComponentFiles(const Pipeline& pipeline, const Component& component, FileContents& files) {
   const ModelSpec& spec = pipeline.layout.spec;
   const std::string& name = component.name;
   if (!component.settings_json.empty()) files[name + ".json"] = component.settings_json;
-  if (component.head >= 0) {
-    const HeadSpec& head = spec.heads[component.head];
-    files[name + "/cfg"] = SerializeCfg(head, KnownLabels(pipeline, head));
-    files[name + "/model"] =
-        SerializeModel(HeadNodes(spec, head, component.encoder < 0), pipeline.tensors);
-    if (head.kind == HeadKind::kNer) files[name + "/moves"] = SerializeMoves(pipeline.moves);
-  } else if (component.encoder >= 0) {
-    files[name + "/cfg"] = "{}\n";
-    files[name + "/model"] = SerializeModel(
-        EncoderNodes(spec.encoders[component.encoder], spec.vectors.width), pipeline.tensors);
+  if (component.head < 0 && component.encoder < 0) return;
+  files[name + "/cfg"] = "{}\n";
+  if (&component != pipeline.layout.HolderOfTransformer()) {
+    files[name + "/model"] = SerializeModel(NodesOf(spec, component), pipeline.tensors);
   }
+  if (component.head < 0) return;
+  const HeadSpec& head = spec.heads[component.head];
+  files[name + "/cfg"] = SerializeCfg(head, KnownLabels(pipeline, head));
+  if (head.kind == HeadKind::kNer) files[name + "/moves"] = SerializeMoves(pipeline.moves);
 }
 
 }  // namespace
@@ -148,13 +155,32 @@ absl::Status WritePipeline(const std::string& dir, const Pipeline& pipeline,
                            const FileContents& serialized, const StagingFolder& staging,
                            bool again) {
   std::map<std::string, FolderFile> files;
-  for (const auto& [path, bytes] : serialized) files[path] = {bytes};
-  for (const auto& [path, bytes] : *pipeline.kept) files[path] = {bytes, again};
+  for (const auto& [path, bytes] : serialized) files[path] = {{bytes}};
+  for (const auto& [path, bytes] : *pipeline.kept) files[path] = {{bytes}, again};
   if (pipeline.vectors != nullptr) {
     for (const auto& [name, bytes] : pipeline.vectors->VocabFiles()) {
-      files["vocab/" + name] = {bytes, again};
+      files["vocab/" + name] = {{bytes}, again};
     }
   }
+  const Component* holder = pipeline.layout.HolderOfTransformer();
+  if (holder == nullptr || holder->carried) return ReplaceFolder(dir, files, staging);
+
+  // The weights are written from where they lie.
+  const FileParts& weights = pipeline.transformer_weights;
+  const std::string shim = BeginShim(*pipeline.transformer, SizeOf(weights));
+  const ModelAroundShim model = SerializeModel(NodesOf(pipeline.layout.spec, *holder),
+                                               pipeline.tensors, shim.size() + SizeOf(weights));
+  FileParts& parts = files[holder->name + "/model"].parts = {model.before, shim};
+  parts.insert(parts.end(), weights.begin(), weights.end());
+  parts.emplace_back(model.after);
+  return ReplaceFolder(dir, files, staging);
+}
+
+absl::Status WriteTransformer(const std::string& dir, const Pipeline& pipeline,
+                              const StagingFolder& staging) {
+  std::map<std::string, FolderFile> files = {{"config.json", {{pipeline.transformer->config}}},
+                                             {"model.safetensors", {pipeline.transformer_weights}}};
+  for (const auto& [name, bytes] : pipeline.transformer->tokenizer) files[name] = {{bytes}};
   return ReplaceFolder(dir, files, staging);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "huggingface/hub_model.h"
 #include "io/files.h"
 #include "spacy_io/moves.h"
 #include "spacy_io/pipeline_layout.h"
@@ -33,6 +34,9 @@ struct Pipeline {
   // those of the vocab. The second may be null.
   std::shared_ptr<FileContents> kept = std::make_shared<FileContents>();
   std::shared_ptr<const Vectors> vectors;
+  // With a transformer: its files, and for saving its weights as a safetensors file.
+  std::shared_ptr<const HubModel> transformer;
+  FileParts transformer_weights;
 };
 
 // Refuses a name that cannot be a folder of the pipeline.
@@ -45,7 +49,7 @@ absl::StatusOr<std::string> ReadPipelineConfig(const std::string& dir);
 // Reads what predictions depend on, but for the norms. Checks every tensor against the layout.
 absl::StatusOr<Pipeline> ReadPipeline(const std::string& dir, const PipelineLayout& layout);
 
-// All of the pipeline's files but the kept ones and the vectors.
+// All of the pipeline's files but the kept ones, the vectors and the one with a transformer.
 FileContents SerializePipeline(const Pipeline& pipeline);
 
 // Creates or replaces `dir`, which lies beside `staging`. Whatever happens, even a kill or a full
@@ -54,5 +58,8 @@ FileContents SerializePipeline(const Pipeline& pipeline);
 absl::Status WritePipeline(const std::string& dir, const Pipeline& pipeline,
                            const FileContents& serialized, const StagingFolder& staging,
                            bool again);
+// The same for its transformer alone, as a Hugging Face folder.
+absl::Status WriteTransformer(const std::string& dir, const Pipeline& pipeline,
+                              const StagingFolder& staging);
 
 }  // namespace peertrain::trainer

@@ -14,7 +14,7 @@ struct Origin {
   // A pipeline's folder, or empty for a new component.
   std::string dir;
   std::string name;
-  // With replace_listeners: the tok2vec there, whose copy takes the listener's place.
+  // With replace_listeners: the encoder there, whose copy takes the listener's place.
   std::string listened;
 };
 
@@ -40,12 +40,23 @@ struct Component {
   std::optional<Graft> graft;
   // For a new sentencizer: the text of its file.
   std::string settings_json;
+
+  // Whether it is there for others to listen to.
+  bool only_encodes() const { return factory == "tok2vec" || factory == "transformer"; }
 };
 
 struct PipelineLayout {
   std::string lang = "en";
   std::vector<Component> components;
   ModelSpec spec;
+
+  // The component that is or has the spec's transformer, or null.
+  const Component* HolderOfTransformer() const {
+    for (const Component& component : components) {
+      if (component.encoder >= 0 && spec.encoders[component.encoder].transformer) return &component;
+    }
+    return nullptr;
+  }
 };
 
 }  // namespace peertrain::trainer

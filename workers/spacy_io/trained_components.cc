@@ -6,8 +6,10 @@
 #include <numeric>
 
 #include "base/status.h"
+#include "huggingface/model_config.h"
 #include "spacy_io/component_cfg.h"
 #include "spacy_io/model_file.h"
+#include "spacy_io/transformer_shim.h"
 
 namespace peertrain::trainer {
 namespace {
@@ -41,6 +43,20 @@ absl::Status ReadLabels(const Origin& origin, HeadSpec& head, Pipeline& pipeline
   return absl::OkStatus();
 }
 
+// Heads need its width.
+absl::Status ReadTransformerFiles(const Component& holder, Pipeline& pipeline) {
+  EncoderSpec& encoder = pipeline.layout.spec.encoders[holder.encoder];
+  const Origin& origin = holder.origin;
+  const std::string& saved_in = origin.listened.empty() ? origin.name : origin.listened;
+  ASSIGN_OR_RETURN(HubModel model, origin.dir.empty()
+                                       ? FindHubModel(encoder.transformer->name)
+                                       : ReadShim(PathIn(origin, saved_in, "model")));
+  RETURN_IF_ERROR(Configure(model, *encoder.transformer));
+  encoder.width = encoder.transformer->shape.width;
+  pipeline.transformer = std::make_shared<const HubModel>(std::move(model));
+  return absl::OkStatus();
+}
+
 absl::Status ReadWeights(const Component& component, Pipeline& pipeline) {
   ModelSpec& spec = pipeline.layout.spec;
   const Origin& origin = component.origin;
@@ -53,7 +69,8 @@ absl::Status ReadWeights(const Component& component, Pipeline& pipeline) {
                               pipeline.tensors));
     if (!copies_encoder) return absl::OkStatus();
   }
-  if (component.encoder < 0) return absl::OkStatus();
+  if (component.encoder < 0 || spec.encoders[component.encoder].transformer)
+    return absl::OkStatus();
   return ReadModel(PathIn(origin, copies_encoder ? origin.listened : origin.name, "model"),
                    EncoderNodes(spec.encoders[component.encoder], spec.vectors.width),
                    pipeline.tensors);
@@ -107,6 +124,9 @@ void Widen(SpacyTensor& tensor, size_t axis, int64_t at, int64_t count, float fi
 }  // namespace
 
 absl::Status ReadTrainedComponents(Pipeline& pipeline) {
+  if (const Component* holder = pipeline.layout.HolderOfTransformer()) {
+    RETURN_IF_ERROR(ReadTransformerFiles(*holder, pipeline));
+  }
   for (const Component& component : pipeline.layout.components) {
     if (component.origin.dir.empty()) continue;
     RETURN_IF_ERROR(ReadWeights(component, pipeline));

@@ -58,6 +58,7 @@ absl::StatusOr<Summary> Summarize(const TrainingParts& parts, Pause& pause, cons
                   .exchange = parts.options.exchange,
                   .precision = NameOf(parts.options.compute.precision),
                   .micro_batch = parts.pass_sizes.limit,
+                  .memory_plan = parts.memory_plan,
                   .words = state.words,
                   .gradients = pause.stats(),
                   .evaluations = state.evaluations,

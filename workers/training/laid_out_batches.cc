@@ -13,15 +13,18 @@ absl::StatusOr<const LaidOutBatch*> LaidOutBatches::At(int64_t index) {
   std::vector<Doc> loaded;
   std::vector<int32_t> lengths;
   std::vector<DocIndices> parts;
+  std::function<int64_t(const Doc&)> size_of;
+  if (data_.spec().transformer()) size_of = [this](const Doc& doc) { return network_.SizeOf(doc); };
   for (const DocIndices& pieces :
        MicroBatches(planned.docs, data_.pieces.lengths, training_.accumulate_gradient)) {
     for (const int32_t piece : pieces) {
-      RETURN_IF_ERROR(ReadForPasses(data_.train.docs, data_.pieces.all[piece], sizes_, loaded));
+      RETURN_IF_ERROR(
+          ReadForPasses(data_.train.docs, data_.pieces.all[piece], sizes_, loaded, size_of));
     }
     DocIndices& part = parts.emplace_back();
     for (size_t doc = lengths.size(); doc < loaded.size(); ++doc) {
       part.push_back(static_cast<int32_t>(doc));
-      lengths.push_back(static_cast<int32_t>(loaded[doc].words.size()));
+      lengths.push_back(static_cast<int32_t>(network_.SizeOf(loaded[doc])));
     }
   }
   const std::vector<DocIndices> passes = CutPasses(parts, lengths, sizes_);

@@ -12,15 +12,18 @@
 namespace peertrain::trainer {
 namespace {
 
-// CUDA takes memory of its own for graphs, and for kernels when they first run.
-constexpr int64_t kCudaHeadroom = int64_t{256} << 20;
-
-absl::Status CheckPrecision(const WorkerDevice& where, Precision precision) {
+absl::Status CheckPrecision(const WorkerDevice& where, Precision precision, bool for_transformer) {
   if (precision == Precision::kFp32) return absl::OkStatus();
   const char* name = NameOf(precision);
+  if (!where.is_gpu() && precision == Precision::kBf16 && for_transformer) {
+    if (CpuMultipliesBf16()) return absl::OkStatus();
+    return BadInput("--precision bf16 needs a GPU, or a CPU with AVX-512: use --precision fp32");
+  }
   if (!where.is_gpu()) {
-    return BadInput("--precision ", name, " needs a GPU, and this worker is on the CPU (",
-                    where.why_cpu(), "): use --precision fp32");
+    return BadInput("--precision ", name, " needs a GPU",
+                    precision == Precision::kBf16 ? " or a transformer" : "",
+                    ", and this worker is on the CPU (", where.why_cpu(),
+                    "): use --precision fp32");
   }
   if (where.gpu().architecture >= FirstArchitectureWith(precision)) return absl::OkStatus();
   return BadInput("--precision ", name, " needs sm_", FirstArchitectureWith(precision),
@@ -41,11 +44,12 @@ std::string MendForMemory(const PassSizes& sizes, int64_t working_bytes, int64_t
 }  // namespace
 
 absl::StatusOr<LayersDevice> LayersDevice::Open(const WorkerDevice& where, int threads,
-                                                const ComputeOptions& options) {
-  RETURN_IF_ERROR(CheckPrecision(where, options.precision));
+                                                const ComputeOptions& options,
+                                                bool for_transformer) {
+  RETURN_IF_ERROR(CheckPrecision(where, options.precision, for_transformer));
   LayersDevice layers(where);
   if (!where.is_gpu()) {
-    layers.device_ = std::make_unique<CpuDevice>(TunedKernels(), threads);
+    layers.device_ = std::make_unique<CpuDevice>(TunedKernels(), threads, options.precision);
     return layers;
   }
   std::string problem;

@@ -11,6 +11,9 @@
 
 namespace peertrain::trainer {
 
+// CUDA takes memory of its own for graphs, and for kernels when they first run.
+inline constexpr int64_t kCudaHeadroom = int64_t{256} << 20;
+
 struct ComputeOptions {
   Precision precision = Precision::kFp32;
   bool graphs = true;
@@ -21,7 +24,7 @@ class LayersDevice {
  public:
   // InvalidArgument for a precision that the device lacks, or a module that cannot be loaded.
   static absl::StatusOr<LayersDevice> Open(const WorkerDevice& where, int threads,
-                                           const ComputeOptions& options);
+                                           const ComputeOptions& options, bool for_transformer);
 
   Device& device() const { return *device_; }
   // Null on a CPU.

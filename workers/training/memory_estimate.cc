@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "training/console.h"
+#include "training/memory_planner.h"
 #include "training/process.h"
 
 namespace peertrain::trainer {
@@ -17,7 +18,6 @@ constexpr int64_t kPeersBytes = 24 << 20;
 constexpr int64_t kReaderBytes = 16 << 20;
 constexpr int64_t kReadingBytesPerWord = 90;
 constexpr int64_t kListingBytesPerVector = 24;
-constexpr int64_t kScoringBytesPerWord = 48;
 // For each of the three batches that are laid out at a time.
 constexpr int64_t kLayoutBytesPerRow = int64_t{3} * 128;
 // An epoch is planned at once.
@@ -28,7 +28,6 @@ constexpr int64_t kPlanBytesPerBatch = 200;
 constexpr int64_t kCudaHostBytes = int64_t{1} << 30;
 
 // See docs/reliability.md.
-constexpr int64_t kMostSnapshotBytes = 256 << 20;
 constexpr int64_t kSnapshotsOfShard = 4;
 constexpr int64_t kCopiesInSnapshot = 3;
 // The gathered values, spaCy's tensors, and the files' bytes for the last and the best model.
@@ -80,12 +79,14 @@ int64_t SavedExtraBytes(const Pipeline& pipeline) {
   return bytes + KeptBytes(pipeline);
 }
 
+// Rank 0 also holds a whole one for a checkpoint.
+int64_t SnapshotsBytes(int64_t whole, int owners) {
+  return owners == 1 ? 2 * whole : whole + kSnapshotsOfShard * whole / owners;
+}
+
 int64_t ModelBytes(const MemoryFactors& factors) {
   const int64_t values = factors.parameters * sizeof(float);
-  const int64_t snapshot = kCopiesInSnapshot * values;
-  const int64_t snapshots = factors.workers == 1
-                                ? 2 * snapshot
-                                : snapshot + kSnapshotsOfShard * snapshot / factors.workers;
+  const int64_t snapshots = SnapshotsBytes(kCopiesInSnapshot * values, factors.workers);
   return (factors.bounds.on_gpu ? values : factors.library_bytes) +
          std::min(snapshots, kMostSnapshotBytes) + kCopiesForSaving * values +
          SavedExtraBytes(factors.data.pipeline);
@@ -146,29 +147,50 @@ int64_t CountParameters(const Model& model) {
   return count;
 }
 
-int64_t LibraryBytes(const Model& model, const ModeOptions& exchange, int workers, int quorum) {
-  const int64_t values = CountParameters(model);
-  int64_t gradient = values;
+LibraryMemory MemoryOfLibrary(const Model& model, const ModeOptions& exchange,
+                              const OptimizerConfig& optimizer, int workers, int quorum,
+                              int64_t named_rows) {
+  const int64_t all = CountParameters(model) * sizeof(float);
+  int64_t trained = 0;
+  // Of one batch's gradient: the tables' named rows, and all else.
+  int64_t packed = 0;
+  int64_t dense = 0;
   for (const ParamSpec& param : model.params()) {
-    if (param.options.row_transport) gradient += param.size();
+    if (param.options.frozen) continue;
+    const int64_t row_bytes = param.cols() * sizeof(float);
+    trained += param.rows() * row_bytes;
+    if (param.options.row_transport) {
+      packed += std::min(param.rows(), named_rows) * row_bytes;
+    } else {
+      dense += param.rows() * row_bytes;
+    }
   }
   const bool peers = workers > 1;
   const bool rounds = quorum > workers;
   const bool runs_ahead = exchange.StalenessInUse().has_value();
+  const int owners = exchange.OwnersAmong(workers);
+  const int64_t shard = trained / owners;
   int gradients = peers && (rounds || runs_ahead) ? 2 : 1;
-  if (peers && exchange.mode == Mode::kStale)
+  if (peers && exchange.mode == Mode::kStale) {
     gradients = std::max(2, *exchange.StalenessInUse() + 1);
-  // Peers' gradients, early sums, and the owner's own values where they are not the batch's.
-  int64_t shards = (peers ? workers : 0) + (rounds || exchange.mode == Mode::kAsync ? 1 : 0) +
-                   (runs_ahead || exchange.wire != Wire::kFp32 ? 1 : 0);
-  int64_t models = 1 + (peers && exchange.wire == Wire::kInt8 ? 1 : 0);
-  if (exchange.mode == Mode::kLocal) {
-    models += 4;  // The worker's own copy, its change, and Adam's state for all of it.
-  } else {
-    shards += 2;  // Adam's state.
   }
-  return sizeof(float) *
-         (models * values + gradients * gradient + shards * values / exchange.OwnersAmong(workers));
+  const int state = optimizer.adam ? 2 : 0;
+  const int averages = optimizer.use_averages ? 1 : 0;
+  LibraryMemory memory{
+      .values = all + (runs_ahead || exchange.wire != Wire::kFp32 ? shard : 0),
+      .gradients = gradients * all + (peers && exchange.wire == Wire::kInt8 ? all : 0),
+      .optimizer = (state + averages) * shard + averages * trained,
+      .exchange = gradients * packed + (workers - 1) * (dense + packed) / owners +
+                  (rounds || exchange.mode == Mode::kAsync ? shard : 0),
+      .snapshots = SnapshotsBytes((1 + state + averages) * trained, owners),
+      .snapshot_of_shard = std::max<int64_t>((1 + state + averages) * shard, 1)};
+  if (exchange.mode == Mode::kLocal) {
+    // The worker's own copy, its change, and the optimizer's state for all of it.
+    memory.values += all;
+    memory.gradients += all;
+    memory.optimizer += state * (trained - shard);
+  }
+  return memory;
 }
 
 int64_t MemoryEstimate::total() const {
@@ -210,7 +232,9 @@ absl::Status CheckMemoryBound(const MemoryFactors& factors) {
 
 void PrintMemory(const MemoryFactors& factors) {
   const int64_t bound = factors.bounds.max_memory;
-  if (bound > 0) {
+  if (factors.plan) {
+    PrintPlan(*factors.plan, factors);
+  } else if (bound > 0) {
     PrintLine(absl::StrCat("Memory     a worker needs ", EstimateMemory(factors).Describe(), " of ",
                            FormatMemorySize(bound)));
     const auto peak = static_cast<int64_t>(PeakResidentMegabytes()) << 20;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
 #include "peertrain/model.h"
 #include "schema/model_spec.h"
 #include "training/memory_bound.h"
+#include "training/memory_plan.h"
 #include "training/micro_batches.h"
 #include "training/mode_options.h"
 #include "training/training_data.h"
@@ -19,8 +21,29 @@ int64_t BytesPerRow(const ModelSpec& spec);
 
 int64_t CountParameters(const Model& model);
 
-// About what the library takes on the device, by the table in docs/architecture.md.
-int64_t LibraryBytes(const Model& model, const ModeOptions& exchange, int workers, int quorum);
+// Snapshots that take more lie on disk; see docs/reliability.md.
+inline constexpr int64_t kMostSnapshotBytes = 256 << 20;
+inline constexpr int64_t kScoringBytesPerWord = 48;
+
+// About what the library takes for a worker, in bytes, by the tables in docs/architecture.md.
+struct LibraryMemory {
+  int64_t values = 0;
+  int64_t gradients = 0;
+  // With the averages, and the copy of them that is scored.
+  int64_t optimizer = 0;
+  // Peers' gradients, early sums and packed rows.
+  int64_t exchange = 0;
+  // On the host or its disk: all of rank 0's snapshots, and a single one of its shard.
+  int64_t snapshots = 0;
+  int64_t snapshot_of_shard = 0;
+
+  int64_t on_device() const { return values + gradients + optimizer + exchange; }
+};
+
+// A batch names at most `named_rows` of a table. A GPU reserves room for all.
+LibraryMemory MemoryOfLibrary(const Model& model, const ModeOptions& exchange,
+                              const OptimizerConfig& optimizer, int workers, int quorum,
+                              int64_t named_rows = INT64_MAX);
 
 struct MemoryFactors {
   const TrainingData& data;
@@ -30,6 +53,8 @@ struct MemoryFactors {
   int64_t parameters = 0;
   int64_t library_bytes = 0;
   int workers = 1;
+  // With a transformer, it takes the place of the estimate below.
+  std::optional<MemoryPlan> plan;
 };
 
 // In bytes, for rank 0, which takes the most. Static vectors are left out: a host maps them once.
@@ -54,7 +79,7 @@ MemoryEstimate EstimateMemory(const MemoryFactors& factors);
 // Refuses a --max-memory that the estimate exceeds, with the least that would do.
 absl::Status CheckMemoryBound(const MemoryFactors& factors);
 
-// Prints the estimate if there is a bound, and where corpora lie if that is on disk.
+// Prints the plan, or the estimate if there is a bound, and where corpora lie if that is on disk.
 void PrintMemory(const MemoryFactors& factors);
 
 }  // namespace peertrain::trainer

@@ -29,13 +29,13 @@ bool FitsInPass(const DocStore& store, Piece piece, const PassSizes& sizes) {
 
 }  // namespace
 
-PassSizes SizePasses(BatchPlan& plan, const Pieces& pieces, int margin, int64_t wanted,
-                     bool on_gpu) {
+PassSizes SizePasses(BatchPlan& plan, const Pieces& pieces, int margin, int64_t wanted, bool on_gpu,
+                     int64_t uncut) {
   const int64_t around_piece = int64_t{kMarginsOfPiece} * margin;
-  PassSizes sizes{
-      .margin = margin,
-      .limit = wanted,
-      .least = std::max({kLeastCutRows, 2 * around_piece, pieces.longest_entity + around_piece})};
+  PassSizes sizes{.margin = margin,
+                  .limit = wanted,
+                  .least = std::max({uncut, kLeastCutRows, 2 * around_piece,
+                                     pieces.longest_entity + around_piece})};
   const auto rows_of = [&](int64_t words, int64_t docs) {
     return words + (docs + 1) * margin + std::min(docs, pieces.cut_pieces) * 2 * margin;
   };
@@ -65,13 +65,25 @@ int64_t CountCutForPasses(const DocStore& store, const Pieces& pieces, const Pas
 }
 
 absl::Status ReadForPasses(const DocStore& store, Piece piece, const PassSizes& sizes,
-                           std::vector<Doc>& docs) {
-  const int64_t most = FitsInPass(store, piece, sizes)
-                           ? piece.size()
-                           : sizes.most_for_doc() - int64_t{kMarginsOfPiece} * sizes.margin;
+                           std::vector<Doc>& docs,
+                           const std::function<int64_t(const Doc&)>& size_of) {
+  const int64_t around = int64_t{kMarginsOfPiece} * sizes.margin;
+  int64_t most = FitsInPass(store, piece, sizes) ? piece.size() : sizes.most_for_doc() - around;
+  if (size_of && piece.size() > sizes.least - around) {
+    ASSIGN_OR_RETURN(const Doc whole, store.Read(piece, sizes.margin));
+    // Parts are uneven, so they are cut a little short.
+    if (const int64_t size = size_of(whole) + 2 * sizes.margin; size > sizes.limit) {
+      most =
+          std::min(most, std::max(sizes.least - around, piece.size() * sizes.limit / size * 7 / 8));
+    }
+  }
   ASSIGN_OR_RETURN(const std::vector<Piece> parts, store.Cut(piece, static_cast<int32_t>(most)));
   for (const Piece& part : parts) {
-    ASSIGN_OR_RETURN(docs.emplace_back(), store.Read(part, sizes.margin));
+    if (size_of && parts.size() > 1) {
+      RETURN_IF_ERROR(ReadForPasses(store, part, sizes, docs, size_of));
+    } else {
+      ASSIGN_OR_RETURN(docs.emplace_back(), store.Read(part, sizes.margin));
+    }
   }
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -31,16 +32,18 @@ struct PassSizes {
 };
 
 // `wanted` is from PassRows, or 0 for the default: no limit on a CPU, and on a GPU enough for the
-// first epoch's batches, within bounds.
-PassSizes SizePasses(BatchPlan& plan, const Pieces& pieces, int margin, int64_t wanted,
-                     bool on_gpu);
+// first epoch's batches, within bounds. PassSizes::least is at least `uncut`.
+PassSizes SizePasses(BatchPlan& plan, const Pieces& pieces, int margin, int64_t wanted, bool on_gpu,
+                     int64_t uncut = 0);
 
 // How many pieces ReadForPasses cuts further.
 int64_t CountCutForPasses(const DocStore& store, const Pieces& pieces, const PassSizes& sizes);
 
-// Appends the piece with its context, cut further if one pass cannot hold it.
+// Appends the piece with its context, cut further if one pass cannot hold it. `size_of` is
+// for where a document can take more of a pass than its words do.
 absl::Status ReadForPasses(const DocStore& store, Piece piece, const PassSizes& sizes,
-                           std::vector<Doc>& docs);
+                           std::vector<Doc>& docs,
+                           const std::function<int64_t(const Doc&)>& size_of = nullptr);
 
 // Cuts each of `parts` further, keeping the order. None is empty.
 std::vector<DocIndices> CutPasses(const std::vector<DocIndices>& parts,

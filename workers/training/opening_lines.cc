@@ -40,7 +40,9 @@ void PrintModel(int64_t count) {
 }
 
 void PrintCuts(const TrainingData& data, const PassSizes& sizes) {
-  const int64_t cut = CountCutForPasses(data.train.docs, data.pieces, sizes);
+  // A transformer's passes are told of with its memory.
+  const int64_t cut =
+      data.spec().transformer() ? 0 : CountCutForPasses(data.train.docs, data.pieces, sizes);
   if (cut > 0) {
     PrintLine(absl::StrCat("Passes     ", FormatCount(cut, "document", "documents"),
                            " computed in parts of up to ", FormatCount(sizes.most_for_doc()),
@@ -114,6 +116,11 @@ void PrintSettings(const Config& config, const TrainOptions& options) {
   for (const std::string& warning : config.warnings) PrintWarning(warning);
   if (const char* text = std::getenv("SPACY_CONFIG_OVERRIDES"); text != nullptr && *text != '\0') {
     PrintWarning("SPACY_CONFIG_OVERRIDES is not read: give its overrides on the command line");
+  }
+  const TransformerSpec* transformer = config.layout.spec.transformer();
+  if (transformer && transformer->mixed_precision &&
+      options.compute.precision != Precision::kBf16) {
+    PrintWarning("mixed_precision is not used: it takes --precision bf16, or a GPU that has bf16");
   }
   if (options.output.empty()) PrintWarning("nothing will be saved: give --output DIR to keep it");
   if (options.verbosity == 0) return;

@@ -29,8 +29,8 @@ absl::Status CheckWritable(const fs::path& output) {
     return Unwritable(output, nearest.string() + " is not a folder");
   }
   if (access(nearest.c_str(), W_OK | X_OK) != 0) return Unwritable(output, std::strerror(errno));
-  for (const fs::path& path :
-       {output / kBestModel, output / kLastModel, fs::path(CheckpointFolder(output))}) {
+  for (const fs::path& path : {output / kBestModel, output / kLastModel, output / kBestTransformer,
+                               fs::path(CheckpointFolder(output))}) {
     if (fs::exists(path, error) && !fs::is_directory(path, error)) {
       return Unwritable(path, "a file is in the folder's place");
     }
@@ -47,7 +47,8 @@ absl::Status CheckWritable(const fs::path& output) {
 // The name of one, or null.
 const char* FindResult(const fs::path& output) {
   std::error_code error;
-  for (const char* name : {kBestModel, kLastModel, kLastWeights, kSummaryFile, kReportFile}) {
+  for (const char* name :
+       {kBestModel, kLastModel, kBestTransformer, kLastWeights, kSummaryFile, kReportFile}) {
     if (fs::exists(output / name, error)) return name;
   }
   return fs::file_size(output / kMetricsFile, error) > 0 && !error ? kMetricsFile : nullptr;
@@ -75,6 +76,12 @@ absl::Status CheckSparesSources(const std::string& output, const PipelineLayout&
       return BadInput("the job goes on from ", component.origin.dir,
                       ", and would save over it: give --output another folder");
     }
+  }
+  const TransformerSpec* transformer = layout.spec.transformer();
+  if (transformer != nullptr &&
+      fs::equivalent(fs::path(output) / kBestTransformer, transformer->name, ignored)) {
+    return BadInput("the job starts from ", transformer->name,
+                    ", and would save over it: give --output another folder");
   }
   return absl::OkStatus();
 }

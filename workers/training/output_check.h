@@ -11,6 +11,8 @@ namespace peertrain::trainer {
 
 inline constexpr char kBestModel[] = "model-best";
 inline constexpr char kLastModel[] = "model-last";
+// The best model's transformer, as a Hugging Face folder.
+inline constexpr char kBestTransformer[] = "transformer-best";
 // Pretraining writes these two in their place.
 inline constexpr char kLastWeights[] = "model-last.bin";
 inline constexpr char kPretrainedConfig[] = "pretrained.cfg";

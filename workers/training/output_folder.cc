@@ -57,7 +57,8 @@ absl::Status OutputFolder::Claim(int64_t evaluated_at) {
 absl::Status OutputFolder::TakeOver() {
   const fs::path root = path_;
   absl::Status status = staging_->FenceOffEarlierWriters([&](const fs::path& taken) {
-    for (const char* model : {kBestModel, kLastModel}) PutBackFolder(root / model, taken);
+    for (const char* model : {kBestModel, kLastModel, kBestTransformer})
+      PutBackFolder(root / model, taken);
   });
   if (status.ok()) status = staging_->Delete(root / kSummaryFile);
   if (!status.ok()) return WriteError(path_, status);
@@ -81,7 +82,11 @@ absl::Status OutputFolder::WriteModels(const SavedWeights& saved) {
                                   written_.contains(name)));
     written_.insert(name);
   }
-  return absl::OkStatus();
+  if (!saved.best) return absl::OkStatus();
+  const fs::path transformer = fs::path(path_) / kBestTransformer;
+  if (saved.pipeline.transformer) return WriteTransformer(transformer, saved.pipeline, *staging_);
+  // One from a run that was overwritten would pass for this one's.
+  return staging_->Delete(transformer);
 }
 
 absl::Status OutputFolder::WritePretrained(const Pipeline& pipeline, int64_t epoch) {

@@ -11,6 +11,7 @@
 #include "spacy_io/vocab.h"
 #include "text/pipeline_path.h"
 #include "training/prediction_batches.h"
+#include "training/transformer_weights.h"
 
 namespace peertrain::trainer {
 namespace {
@@ -18,7 +19,7 @@ namespace {
 std::string WarnOfSkipped(const PipelineLayout& layout) {
   std::vector<std::string> names;
   for (const Component& component : layout.components) {
-    if (component.head >= 0 || component.disabled || component.factory == "tok2vec") continue;
+    if (component.head >= 0 || component.disabled || component.only_encodes()) continue;
     names.push_back(Quoted(component.name));
   }
   if (names.empty()) return "";
@@ -50,7 +51,8 @@ absl::StatusOr<Predictor> Predictor::Load(const std::string& name, int threads) 
   ASSIGN_OR_RETURN(NormTable norms, ReadNorms(dir));
   ASSIGN_OR_RETURN(Lexicon lexicon, Lexicon::Create(spec.attrs(), std::move(norms)));
   Predictor predictor(pipeline, std::move(tokenizer), std::move(lexicon), threads);
-  const Model model = predictor.AddModel();
+  ASSIGN_OR_RETURN(const TransformerWeights transformer, TransformerWeights::Open(pipeline));
+  const Model model = transformer.Starting(predictor.AddModel());
   ASSIGN_OR_RETURN(predictor.weights_, FromSpacy(spec, model, pipeline.tensors));
   return predictor;
 }
@@ -59,7 +61,10 @@ absl::StatusOr<Predictor> Predictor::Load(const std::string& name, int threads) 
 Model Predictor::AddModel() {
   Model declared;
   Device& device = *devices_.emplace_back(std::make_unique<CpuDevice>(TunedKernels(), 1));
-  models_.push_back(std::make_unique<PipelineModel>(device, spec_, lexicon_.table(), declared));
+  ModelOptions options;
+  if (spec_.transformer() != nullptr) options.slice_rows = ModelOptions::kTransformerSliceRows;
+  models_.push_back(
+      std::make_unique<PipelineModel>(device, spec_, lexicon_.table(), declared, options));
   return declared;
 }
 

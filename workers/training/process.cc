@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <ctime>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 #include <string>
@@ -28,6 +29,29 @@ double ReadProcessAge() {
   return std::max(0.0, uptime.tv_sec + uptime.tv_nsec * 1e-9 - start_ticks / sysconf(_SC_CLK_TCK));
 }
 
+// The number after `name`, or 0.
+int64_t FigureIn(const std::string& path, const char* name) {
+  std::ifstream file(path);
+  int64_t figure = 0;
+  for (std::string word; file >> word;) {
+    if (word == name) file >> figure;
+  }
+  return figure;
+}
+
+// Under the tightest limit of a group and of those above it.
+int64_t RoomInCgroup(const std::string& mount, std::filesystem::path group, const char* limit_file,
+                     const char* used_name) {
+  int64_t room = INT64_MAX;
+  for (;; group = group.parent_path()) {
+    const std::string folder = mount + group.string() + "/";
+    if (int64_t limit = 0; std::ifstream(folder + limit_file) >> limit) {
+      room = std::min(room, limit - FigureIn(folder + "memory.stat", used_name));
+    }
+    if (!group.has_relative_path()) return room;
+  }
+}
+
 }  // namespace
 
 double ProcessSeconds() {
@@ -38,14 +62,9 @@ double ProcessSeconds() {
 }
 
 // getrusage would count the memory of the parent that forked this process.
-double PeakResidentMegabytes() {
-  std::ifstream status("/proc/self/status");
-  double kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kilobytes;
-  }
-  return kilobytes / 1024;
-}
+double PeakResidentMegabytes() { return FigureIn("/proc/self/status", "VmHWM:") / 1024.0; }
+
+int64_t ResidentBytes() { return FigureIn("/proc/self/status", "VmRSS:") * 1024; }
 
 void ReturnFreedMemory() {
 #ifdef __GLIBC__
@@ -54,6 +73,22 @@ void ReturnFreedMemory() {
 }
 
 int64_t HostMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
+int64_t FreeHostBytes() {
+  int64_t room = FigureIn("/proc/meminfo", "MemAvailable:") * 1024;
+  if (room == 0) room = HostMemoryBytes();
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::string group = line.substr(std::min(line.find('/'), line.size()));
+    if (line.starts_with("0::")) {
+      room = std::min(room, RoomInCgroup("/sys/fs/cgroup", group, "memory.max", "anon"));
+    } else if (line.find(":memory:") != line.npos) {
+      room = std::min(
+          room, RoomInCgroup("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes", "total_rss"));
+    }
+  }
+  return std::max<int64_t>(room, 0);
+}
 
 int HostCores() { return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)); }
 

@@ -25,6 +25,11 @@ std::string DescribeCorpus(const CorpusConfig& config, const StoredCorpus& corpu
 std::string DescribeModel(const ModelSpec& spec) {
   std::vector<std::string> parts;
   for (const EncoderSpec& encoder : spec.encoders) {
+    if (encoder.transformer) {
+      parts.push_back(absl::StrCat(encoder.frozen ? "frozen " : "", "transformer of width ",
+                                   encoder.width, ", depth ", encoder.transformer->shape.depth));
+      continue;
+    }
     parts.push_back(absl::StrCat(encoder.frozen ? "frozen " : "", "tok2vec of width ",
                                  encoder.width, ", depth ", encoder.depth, ", rows ",
                                  absl::StrJoin(encoder.rows, " + "),

@@ -62,6 +62,12 @@ std::string ToJson(const Summary& summary) {
                        {"peak_rss_mb", worker.peak_rss_mb},
                        {"time_split", SecondsByPart(worker.time_split)}});
   }
+  OrderedJson plan;
+  if (summary.memory_plan) {
+    for (const auto& [name, bytes] : summary.memory_plan->parts()) plan[name] = bytes;
+    plan["total"] = summary.memory_plan->total();
+    plan["kept_layers"] = summary.memory_plan->choice.kept_layers;
+  }
   const bool scored = summary.best_batches >= 0;
   const OrderedJson file = {
       {"format_version", kFormatVersion},
@@ -73,6 +79,7 @@ std::string ToJson(const Summary& summary) {
       {"mode", NameOf(summary.exchange.mode)},
       {"staleness", OrNull(summary.exchange.StalenessInUse())},
       {"local_steps", OrNull(summary.exchange.LocalStepsInUse())},
+      {"memory_plan", plan},
       {"wire", NameOf(summary.exchange.wire)},
       {"owners", summary.exchange.OwnersAmong(std::ssize(summary.workers))},
       {"precision", summary.precision},

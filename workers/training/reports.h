@@ -9,6 +9,7 @@
 #include "corpus/scores.h"
 #include "peertrain/job.h"
 #include "training/job_time.h"
+#include "training/memory_plan.h"
 #include "training/mode_options.h"
 
 namespace peertrain::trainer {
@@ -51,6 +52,7 @@ struct Summary {
   std::string precision;
   // 0 for no limit.
   int64_t micro_batch = 0;
+  std::optional<MemoryPlan> memory_plan;
   int64_t words = 0;
   JobStats gradients;
   int64_t evaluations = 0;

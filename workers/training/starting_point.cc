@@ -168,6 +168,7 @@ absl::StatusOr<StartingPoint> LoadStartingPoint(const Config& config,
   RETURN_IF_ERROR(TakeVectors(config, sources, start));
   RETURN_IF_ERROR(ReadTrainedComponents(pipeline));
   NoteTrainedParts(pipeline.layout, start.notes);
+  ASSIGN_OR_RETURN(start.transformer, TransformerWeights::Open(pipeline));
 
   const InitializeConfig& initialize = config.initialize;
   const ModelSpec& spec = pipeline.layout.spec;

@@ -10,6 +10,7 @@
 #include "spacy_io/pipeline.h"
 #include "text/lexicon.h"
 #include "text/rule_source.h"
+#include "training/transformer_weights.h"
 
 namespace peertrain::trainer {
 
@@ -27,6 +28,7 @@ struct StartingPoint {
   Pipeline pipeline;
   NormTable norms;
   StartNotes notes;
+  TransformerWeights transformer;
 };
 
 // `tokenizer_dir` is the value of --tokenizer, or empty.

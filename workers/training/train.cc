@@ -5,14 +5,13 @@
 
 #include "base/status.h"
 #include "components/pipeline_model.h"
-#include "components/size_buckets.h"
 #include "components/spacy_layout.h"
 #include "config/config.h"
 #include "peertrain/worker.h"
 #include "training/batch_plan.h"
 #include "training/console.h"
 #include "training/inheritance.h"
-#include "training/memory_estimate.h"
+#include "training/job_sizes.h"
 #include "training/opening_lines.h"
 #include "training/output_check.h"
 #include "training/process.h"
@@ -26,8 +25,9 @@ constexpr double kMaxRateScale = 4;
 
 bool TrainsCnnFromScratch(const Pipeline& start) {
   const std::vector<EncoderSpec>& encoders = start.layout.spec.encoders;
-  return start.tensors.empty() && std::any_of(encoders.begin(), encoders.end(),
-                                              [](const EncoderSpec& e) { return !e.frozen; });
+  return start.tensors.empty() && start.transformer == nullptr &&
+         std::any_of(encoders.begin(), encoders.end(),
+                     [](const EncoderSpec& e) { return !e.frozen; });
 }
 
 // The mean of K gradients is √K times less noisy, so Adam can take steps that much longer. Stale
@@ -64,13 +64,10 @@ std::chrono::seconds JoinTimeout(double seconds_to_load) {
   return std::chrono::seconds(60 + std::lround(seconds_to_load));
 }
 
-// Only what cannot work is refused: a worker holds at least the values and their gradient.
-absl::Status CheckFitsInMemory(const Model& model, const std::string& config_file) {
-  const int64_t bytes = 2 * CountParameters(model) * sizeof(float);
-  if (bytes <= HostMemoryBytes()) return absl::OkStatus();
-  return BadInput(config_file, ": the model needs over ", FormatBytes(bytes),
-                  " on each worker, and this host has ", FormatBytes(HostMemoryBytes()),
-                  ": lower its rows or width");
+// As in spaCy, mixed_precision is for a GPU.
+bool ConfigChoosesBf16(const ModelSpec& spec, const WorkerDevice& device) {
+  return spec.transformer() != nullptr && spec.transformer()->mixed_precision && device.is_gpu() &&
+         device.gpu().architecture >= FirstArchitectureWith(Precision::kBf16);
 }
 
 }  // namespace
@@ -93,8 +90,12 @@ absl::Status Train(TrainOptions options) {
   const double began_loading_at = ProcessSeconds();
   if (heritage) RETURN_IF_ERROR(TakeOn(*heritage, options));
   ASSIGN_OR_RETURN(const WorkerDevice device, WorkerDevice::Bind(placement, Runs::kOnGpuOrCpu));
+  if (!heritage && !options.precision_given && ConfigChoosesBf16(config.layout.spec, device)) {
+    options.compute.precision = Precision::kBf16;
+  }
   ASSIGN_OR_RETURN(LayersDevice layers,
-                   LayersDevice::Open(device, placement.threads, options.compute));
+                   LayersDevice::Open(device, placement.threads, options.compute,
+                                      config.layout.spec.transformer() != nullptr));
   const int quorum = Quorum(options, heritage);
   ASSIGN_OR_RETURN(TrainingData data, LoadTrainingData(config, options.tokenizer,
                                                        {.max_memory = options.max_memory,
@@ -103,43 +104,26 @@ absl::Status Train(TrainOptions options) {
   ReturnFreedMemory();
 
   const ModelSpec& spec = data.spec();
-  const int margin = spec.margin();
   BatchPlan plan(data.pieces.lengths, {.batcher = training.batcher,
                                        .seed = training.seed,
                                        .max_steps = training.max_steps,
                                        .max_epochs = training.max_epochs,
                                        .batches_per_update = quorum,
-                                       .doc_overhead = margin});
-  const PassBounds bounds{.max_memory = options.max_memory,
-                          .micro_batch = options.micro_batch,
-                          .bytes_per_row = BytesPerRow(spec),
-                          .on_gpu = device.is_gpu(),
-                          .learns_from_whole_docs = spec.categorizes()};
-  const PassSizes pass_sizes =
-      SizePasses(plan, data.pieces, margin, PassRows(bounds), device.is_gpu());
+                                       .doc_overhead = spec.margin()});
+  ASSIGN_OR_RETURN(const MemoryFactors memory,
+                   SizeJob(options, training, data, layers, quorum, plan));
+  if (options.instead_of_training) return options.instead_of_training(config, memory);
+  // What was chosen stays with the job, as if it had been given.
+  if (memory.plan) options.micro_batch = static_cast<int>(memory.plan->choice.rows);
+  const PassSizes& pass_sizes = memory.sizes;
 
   Model model;
-  const int64_t slice_rows = device.is_gpu() ? PaddedRows(pass_sizes.largest)
-                                             : ModelOptions::kCachedSliceRows * placement.threads;
   PipelineModel network(layers.device(), spec, data.lexicon.table(), model,
-                        {.row_transport = true, .slice_rows = slice_rows});
-  RETURN_IF_ERROR(CheckFitsInMemory(model, options.config_file));
-  // They lie at their owners, and each worker copies all of them to score them.
-  const bool averages = training.optimizer.use_averages;
-  const int64_t averages_bytes = averages ? 2 * CountParameters(model) * sizeof(float) : 0;
-  const MemoryFactors memory{
-      .data = data,
-      .training = training,
-      .bounds = bounds,
-      .sizes = pass_sizes,
-      .parameters = CountParameters(model),
-      .library_bytes = LibraryBytes(model, exchange, placement.workers, quorum) + averages_bytes,
-      .workers = placement.workers};
-  RETURN_IF_ERROR(CheckMemoryBound(memory));
-  if (options.instead_of_training) return options.instead_of_training(config, memory);
+                        ModelOptionsFor(memory, placement.threads));
   ASSIGN_OR_RETURN(const int64_t reserved_bytes,
                    layers.Reserve(network, pass_sizes, memory.library_bytes));
-  ASSIGN_OR_RETURN(model, StartingFrom(spec, model, data.pipeline.tensors));
+  ASSIGN_OR_RETURN(model,
+                   StartingFrom(spec, data.transformer.Starting(model), data.pipeline.tensors));
   SetFacts(data, model);
   const bool scaled = ScalesRate(exchange, training.optimizer, data.pipeline);
   data.pipeline.tensors = {};
@@ -172,14 +156,17 @@ absl::Status Train(TrainOptions options) {
                        .recovery = recovery,
                        .items_name = "words"};
   const Optimizer optimizer = MakeOptimizer(training.optimizer, scaled, rate_scale);
-  ASSIGN_OR_RETURN(Worker worker,
-                   Worker::Join(model, averages ? optimizer.WithAverages() : optimizer, job));
+  ASSIGN_OR_RETURN(
+      Worker worker,
+      Worker::Join(model, training.optimizer.use_averages ? optimizer.WithAverages() : optimizer,
+                   job));
   const TrainingParts parts{.options = options,
                             .config = config,
                             .data = data,
                             .model = model,
                             .plan = plan,
                             .pass_sizes = pass_sizes,
+                            .memory_plan = memory.plan,
                             .rate_scale = rate_scale,
                             .layers = layers,
                             .network = network,

@@ -79,6 +79,21 @@ void PrintVectors(const TrainingData& data) {
   }
 }
 
+void PrintTransformer(const TrainingData& data) {
+  const TransformerSpec* transformer = data.spec().transformer();
+  if (transformer == nullptr) return;
+  PrintLine(absl::StrCat("Encoder    ", FormatCount(transformer->shape.depth, "layer", "layers"),
+                         " of width ", transformer->shape.width, " (",
+                         data.pipeline.transformer->source, ")"));
+  int64_t span_words = std::max(data.train.longest_doc, data.dev.longest_doc);
+  if (transformer->window > 0) span_words = std::min<int64_t>(span_words, transformer->window);
+  if (span_words + 2 <= transformer->most_pieces) return;
+  PrintWarning(
+      absl::StrCat("spans have up to ", FormatCount(span_words),
+                   " words, and the transformer sees only the first ", transformer->most_pieces,
+                   " pieces of each, as in spaCy: use strided_spans with a shorter window"));
+}
+
 absl::Status PrepareForPretraining(const Config& config, TrainingData& data) {
   constexpr std::string_view kMask = "[MASK]";
   data.pipeline.layout.spec.heads[0].pretraining.mask =
@@ -128,6 +143,7 @@ absl::StatusOr<TrainingData> LoadTrainingData(const Config& config,
                    Lexicon::Create(start.pipeline.layout.spec.attrs(), std::move(start.norms)));
   TrainingData data{.pipeline = std::move(start.pipeline),
                     .notes = std::move(start.notes),
+                    .transformer = std::move(start.transformer),
                     .lexicon = std::move(lexicon)};
 
   const int64_t memory = CorpusMemoryBytes(options.max_memory, config.training.max_epochs);
@@ -160,11 +176,13 @@ void SetFacts(const TrainingData& data, Model& model) {
   model.SetFact("dev data", absl::StrCat(Sizes(data.dev), ", ", Digest(data.dev.digest)));
   if (!pipeline.tensors.empty())
     model.SetFact("trained weights", Digest(DigestOf(pipeline.tensors)));
+  if (pipeline.transformer) model.SetFact("transformer", Digest(data.transformer.digest()));
   if (pipeline.vectors != nullptr) model.SetFact("vectors", Digest(pipeline.vectors->digest()));
 }
 
 void PrintData(const TrainingData& data, const TrainingConfig& training) {
   for (const std::string& line : data.notes.trained_parts) PrintLine(line);
+  PrintTransformer(data);
   PrintLine("Tokenizer  " + data.notes.tokenizer);
   PrintCorpus("Train      ", data.train, training.train.path);
   PrintPieces(data.pieces);

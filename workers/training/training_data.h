@@ -20,6 +20,7 @@ struct TrainingData {
   // the heads' and then those that only the dev data has.
   Pipeline pipeline;
   StartNotes notes;
+  TransformerWeights transformer;
   Lexicon lexicon;
   StoredCorpus train;
   StoredCorpus dev;

@@ -273,8 +273,12 @@ class TrainingLoop : private TrainingParts {
     saved.pipeline.tensors = ToSpacy(data.spec(), model, weights_.on_host());
     saved.pipeline.performance = evaluation.scores.ToJson();
     if (data.pretrains()) saved.pretraining_epoch = EpochOfFile(evaluation.epoch - 1);
-    return output->Save(std::move(saved), ToJson(evaluation, options.exchange),
-                        std::move(overview));
+    saved.pipeline.transformer_weights = data.transformer.AsFile(model, weights_.on_host());
+    const bool refers_to_pause = !saved.pipeline.transformer_weights.empty();
+    RETURN_IF_ERROR(
+        output->Save(std::move(saved), ToJson(evaluation, options.exchange), std::move(overview)));
+    // A transformer is not copied, so it must be written before its values move on.
+    return refers_to_pause ? output->FinishSaving() : absl::OkStatus();
   }
 
   // From 0, as spaCy numbers pretrained weights: the next epoch whose weights it would keep.

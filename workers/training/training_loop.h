@@ -9,6 +9,7 @@
 #include "training/batch_plan.h"
 #include "training/job_record.h"
 #include "training/layers_device.h"
+#include "training/memory_plan.h"
 #include "training/micro_batches.h"
 #include "training/progress_table.h"
 #include "training/train.h"
@@ -24,6 +25,7 @@ struct TrainingParts {
   const Model& model;
   BatchPlan& plan;
   const PassSizes& pass_sizes;
+  const std::optional<MemoryPlan>& memory_plan;
   // What the config's learning rate is multiplied by.
   double rate_scale;
   const LayersDevice& layers;

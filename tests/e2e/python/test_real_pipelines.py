@@ -1,4 +1,4 @@
-"""What the native trainer lacks, over the proxy: a parser, a user's component, a transformer."""
+"""Over the proxy: a parser, a user's component, a transformer."""
 
 import hashlib
 import json
@@ -131,9 +131,11 @@ def test_a_transformers_weights_are_equal_on_both_workers(transformer_config, an
     assert spawn(train_transformer, 1, arguments, threads=1)[0][0] == first
 
 
-def test_the_command_trains_and_saves_a_transformer(transformer_config, annotated, tmp_path):
-    done = spacy_command("peertrain", "train", transformer_config, "-w", 2, "-o", tmp_path)
-    assert "Engine: proxy" in succeeded(done).stdout and "multiplied" not in done.stdout
+@pytest.mark.parametrize(("engine", "used"), [("proxy", "proxy"), ("auto", "native")])
+def test_the_command_trains_and_saves_a_transformer(transformer_config, annotated, tmp_path, engine, used):
+    flags = ["-w", 2, "-o", tmp_path, "--engine", engine]
+    done = spacy_command("peertrain", "train", transformer_config, *flags)
+    assert f"Engine: {used}" in succeeded(done).stdout and "multiplied" not in done.stdout
     first, last = metrics(tmp_path)
     assert last["loss"] < first["loss"]
     nlp = spacy.load(tmp_path / "model-best")
