@@ -22,6 +22,11 @@ from recovery import (
 from scaling import measure_scaling
 from sparse import measure_sparse
 from trainers import HERE, Job
+from transformer import (
+    measure_transformer_memory,
+    measure_transformer_quality,
+    measure_transformer_speed,
+)
 from vectors import measure_vectors
 
 REFERENCE_JOB = {"training.max_epochs": 10, "training.patience": 0, "training.eval_frequency": 500}
@@ -36,6 +41,9 @@ ON_CORPORA = {
     "start",
     "reading",
     "proxy",
+    "transformer",
+    "transformer-memory",
+    "transformer-quality",
 }
 
 
@@ -50,6 +58,11 @@ def main() -> None:
         "vectors": measure_vectors,
         "torch": lambda: measure_torch(arguments.repeats),
         "proxy": lambda: measure_proxy(reference, cores, arguments.repeats),
+        "transformer": lambda: measure_transformer_speed(
+            reference.corpus, cores, arguments.repeats
+        ),
+        "transformer-memory": lambda: measure_transformer_memory(arguments.shared, cores),
+        "transformer-quality": lambda: measure_transformer_quality(reference.corpus, cores),
         "exchange": lambda: measure_exchange(cores, arguments.repeats),
         "stragglers": measure_stragglers,
         "slow-link": measure_slow_link,

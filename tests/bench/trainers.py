@@ -20,11 +20,11 @@ SEEDS = [0, 1, 2]
 class Job:
     config: Path
     corpus: Path
-    overrides: Mapping[str, int | Path] = field(default_factory=dict)
+    overrides: Mapping[str, int | str | Path] = field(default_factory=dict)
     # For peertrain alone.
     flags: tuple[str, ...] = ()
 
-    def changed(self, overrides: Mapping[str, int | Path]) -> "Job":
+    def changed(self, overrides: Mapping[str, int | str | Path]) -> "Job":
         return replace(self, overrides={**self.overrides, **overrides})
 
     def arguments(self) -> list[str]:
