@@ -71,7 +71,7 @@ def test_three_heads_learn_on_one_transformer_and_are_saved(job):
 def test_any_number_of_workers_gives_one_result(job, precision):
     fixed = ("--batches-per-update", 2, "--micro-batch", 150, "--precision", precision)
     first = job.try_train(*fixed)
-    if "a CPU with AVX-512" in first.stderr:
+    if "a CPU with bf16 instructions" in first.stderr:
         pytest.skip("this CPU has no bf16")
     succeeded(first)
     one, two = job.summary(), job.train(*fixed, "-w", 2)
@@ -111,13 +111,13 @@ def test_a_refusal_names_the_workers_that_would_fit(job):
     shutil.rmtree(job.bert)
     write_bert(job.bert, width=256, depth=2, positions=64)
     tensors = encoder_weights(job.bert)
-    tensors["embeddings.word_embeddings.weight"] = numpy.zeros((200_000, 256), "f")
+    tensors["embeddings.word_embeddings.weight"] = numpy.zeros((300_000, 256), "f")
     save_file(tensors, job.bert / "model.safetensors")
-    edit_config(job.bert, vocab_size=200_000)
+    edit_config(job.bert, vocab_size=300_000)
     paths = ("--paths.train", job.sample / "train.spacy", "--paths.dev", job.sample / "dev.spacy")
-    check = ("check", job.configure(), *paths, "--max-memory", "800M")
+    check = ("check", job.configure(), *paths, "--max-memory", "1230M")
     refused = job.run(*check)
-    assert_refused(refused, "800M is too little")
+    assert_refused(refused, "1230M is too little")
     workers = int(re.search(r"use (\d+) workers", refused.stderr)[1])
     succeeded(job.run(*check, "--workers", workers))
     assert_refused(job.run(*check, "--workers", workers - 1), f"use {workers} workers")

@@ -169,6 +169,23 @@ TEST_CASE("F16, BF16 and F64 are converted, from any offset") {
   CHECK((load("F64", Bytes(many), 70'000) == Floats(many.begin() + 1, many.end())));
 }
 
+TEST_CASE("A file within another is opened, and its tensors fill parameters of any name") {
+  const ScratchDir dir;
+  const std::string inner = FileOf("F32", "[2]", Bytes<float>({3, 4}));
+  const std::string path = dir.Write("outer", "abc" + inner + "z");
+  const auto tensors = OpenSafetensors(path, 3, inner.size());
+  REQUIRE_OK(tensors);
+  Model model;
+  model.Add({"other", "name"}, tensors->at("a.w").shape, tensors->at("a.w").values);
+  CHECK(Initial(model, 0) == Floats{3, 4});
+
+  CHECK(absl::IsInvalidArgument(OpenSafetensors(path).status()));
+  CHECK(absl::IsInvalidArgument(OpenSafetensors(path, 3, inner.size() - 1).status()));
+  CHECK(absl::IsInvalidArgument(OpenSafetensors(path, 3, inner.size() + 2).status()));
+  const auto whole_numbers = OpenSafetensors(dir.Write("i", FileOf("I32", "[1]", "abcd")));
+  CHECK(whole_numbers->at("a.w").values == nullptr);
+}
+
 TEST_CASE("A file that differs from the model is refused, unless that difference is allowed") {
   const ScratchDir dir;
   Model saved;

@@ -78,6 +78,7 @@ absl::Status Conclude(const char* verdict, bool strict) {
 
 absl::Status CheckJob(TrainOptions options, bool strict) {
   options.placement.gpus = "none";
+  options.placement.local_workers = options.placement.workers;
   options.instead_of_training = ReportOnJob;
   RETURN_IF_ERROR(Train(std::move(options)));
   return Conclude("\nReady to train", strict);

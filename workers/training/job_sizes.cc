@@ -83,6 +83,9 @@ absl::StatusOr<MemoryFactors> SizeJob(const TrainOptions& options, const Trainin
                                          .exchange = options.exchange,
                                          .precision = options.compute.precision,
                                          .threads = options.placement.threads,
+                                         .sharing_memory = options.placement.shared_memory
+                                                               ? options.placement.local_workers
+                                                               : 1,
                                          .batches_per_update = batches_per_update,
                                          .free_bytes = FreeForWorker(options, layers)}));
   job.bounds.micro_batch = job.plan->choice.rows;

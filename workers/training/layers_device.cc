@@ -17,7 +17,8 @@ absl::Status CheckPrecision(const WorkerDevice& where, Precision precision, bool
   const char* name = NameOf(precision);
   if (!where.is_gpu() && precision == Precision::kBf16 && for_transformer) {
     if (CpuMultipliesBf16()) return absl::OkStatus();
-    return BadInput("--precision bf16 needs a GPU, or a CPU with AVX-512: use --precision fp32");
+    return BadInput(
+        "--precision bf16 needs a GPU, or a CPU with bf16 instructions: use --precision fp32");
   }
   if (!where.is_gpu()) {
     return BadInput("--precision ", name, " needs a GPU",

@@ -19,9 +19,10 @@ constexpr int64_t kCpuMicroBatch = 2048;
 constexpr int64_t kGpuMicroBatch = 8192;
 constexpr int64_t kLeastMicroBatch = 512;
 
-// These were measured: oneDNN's code and each thread's packed operands, and the shared memory and
-// sockets' buffers of a worker that exchanges a large model.
+// Measured: oneDNN's code, and each thread's packed operands.
 constexpr int64_t kProductBytesPerThread = 16 << 20;
+// Each worker of a host sends through this much shared memory, which counts as resident in all that
+// read it. Sockets' buffers come to about as much as one.
 constexpr int64_t kLaneBytes = 128 << 20;
 // More than spans usually have, counting those that overlap.
 constexpr int64_t kPiecesPerWord = 2;
@@ -42,12 +43,13 @@ int64_t RoundedBytes(const TransformerShape& shape, int64_t rows) {
 
 class Planner {
  public:
-  Planner(const PlanInputs& inputs, int workers, int batches_per_update)
+  Planner(const PlanInputs& inputs, int workers, int sharing_memory, int batches_per_update)
       : inputs_(inputs),
         factors_(inputs.factors),
         spec_(factors_.data.spec()),
         encoder_(spec_.encoders[spec_.transformer_index()]),
         workers_(workers),
+        sharing_memory_(sharing_memory),
         batches_per_update_(batches_per_update) {}
 
   // The first that fits, or else the smallest.
@@ -108,7 +110,7 @@ class Planner {
     const MemoryEstimate rest = EstimateRest(choice.rows);
     plan.buffers += rest.model + factors_.data.dev.longest_doc * kScoringBytesPerWord +
                     inputs_.threads * kProductBytesPerThread +
-                    (workers_ > 1 ? std::min(kLaneBytes, library.values) : 0);
+                    (workers_ > 1 ? sharing_memory_ * std::min(kLaneBytes, library.values) : 0);
     plan.program = rest.program + rest.corpora + transformer.tokenizer_bytes;
     // Reading the corpora comes first, and gives its memory back.
     plan.program += std::max<int64_t>(0, plan.program + rest.reading - plan.total());
@@ -120,6 +122,7 @@ class Planner {
   const ModelSpec& spec_;
   const EncoderSpec& encoder_;
   int workers_;
+  int sharing_memory_;
   int batches_per_update_;
 };
 
@@ -130,19 +133,30 @@ std::string DescribeParts(const MemoryPlan& plan) {
   });
 }
 
-// 0 if no number would do.
-int WorkersThatFit(const PlanInputs& inputs, int64_t budget) {
-  for (int workers = inputs.factors.workers + 1; workers <= kMaxWorkers;
+// All on this host, or each on its own. 0 if no number would do.
+int WorkersThatFit(const PlanInputs& inputs, int64_t budget, bool on_one_host) {
+  for (int workers = inputs.factors.workers + (on_one_host ? 1 : 0); workers <= kMaxWorkers;
        workers += 1 + workers / 64) {
-    const Planner planner(inputs, workers, inputs.exchange.batches_per_update.value_or(workers));
+    const Planner planner(inputs, workers, on_one_host ? workers : 1,
+                          inputs.exchange.batches_per_update.value_or(workers));
     if (planner.Choose(budget).total() <= budget) return workers;
   }
   return 0;
 }
 
+std::string AdviseOnWorkers(const PlanInputs& inputs, int64_t budget) {
+  for (const bool on_one_host : {true, false}) {
+    const int workers = WorkersThatFit(inputs, budget, on_one_host);
+    if (workers == 0) continue;
+    return absl::StrCat("or use ", workers, " workers", on_one_host ? "" : " on as many hosts",
+                        ", with ", FormatMemorySize(budget),
+                        " each: they share the optimizer's state");
+  }
+  return "no number of workers would fit, since each holds all parameters and a gradient";
+}
+
 absl::Status Refuse(const PlanInputs& inputs, const MemoryPlan& least) {
   const std::string budget = FormatMemorySize(least.budget);
-  const int workers = WorkersThatFit(inputs, least.budget);
   // The corpora take a share of a larger bound.
   const int64_t enough = least.total() + (least.total() - least.budget) / 8;
   return BadInput(
@@ -150,11 +164,8 @@ absl::Status Refuse(const PlanInputs& inputs, const MemoryPlan& least) {
                          : absl::StrCat("only ", budget, " of memory is free for this worker"),
       ": it needs at least ", FormatCount(least.total()), " bytes (", DescribeParts(least), "). ",
       least.budget_given ? "Give --max-memory " : "Free ", FormatMemorySize(enough),
-      inputs.factors.bounds.micro_batch > kLeastMicroBatch ? ", or lower --micro-batch" : "",
-      workers > 0 ? absl::StrCat("; or use ", workers, " workers with ", budget,
-                                 " each, which share the optimizer's state")
-                  : "; no number of workers would fit, since each holds all parameters and a "
-                    "gradient");
+      inputs.factors.bounds.micro_batch > kLeastMicroBatch ? ", or lower --micro-batch" : "", "; ",
+      AdviseOnWorkers(inputs, least.budget));
 }
 
 }  // namespace
@@ -164,8 +175,9 @@ int64_t DefaultMicroBatch(bool on_gpu) { return on_gpu ? kGpuMicroBatch : kCpuMi
 absl::StatusOr<MemoryPlan> PlanMemory(const PlanInputs& inputs) {
   const int64_t given = inputs.factors.bounds.max_memory;
   const int64_t budget = given > 0 ? given : inputs.free_bytes;
-  MemoryPlan plan = Planner(inputs, inputs.factors.workers, inputs.batches_per_update)
-                        .Choose(budget > 0 ? budget : INT64_MAX);
+  MemoryPlan plan =
+      Planner(inputs, inputs.factors.workers, inputs.sharing_memory, inputs.batches_per_update)
+          .Choose(budget > 0 ? budget : INT64_MAX);
   plan.budget = budget;
   plan.budget_given = given > 0;
   if (budget > 0 && plan.total() > budget) return Refuse(inputs, plan);

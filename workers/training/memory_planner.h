@@ -13,6 +13,8 @@ struct PlanInputs {
   const ModeOptions& exchange;
   Precision precision = Precision::kFp32;
   int threads = 1;
+  // The workers whose shared memory this one maps, itself included.
+  int sharing_memory = 1;
   int batches_per_update = 1;
   // The budget without --max-memory, or 0 for none.
   int64_t free_bytes = 0;

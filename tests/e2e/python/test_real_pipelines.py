@@ -132,7 +132,9 @@ def test_a_transformers_weights_are_equal_on_both_workers(transformer_config, an
 
 
 @pytest.mark.parametrize(("engine", "used"), [("proxy", "proxy"), ("auto", "native")])
-def test_the_command_trains_and_saves_a_transformer(transformer_config, annotated, tmp_path, engine, used):
+def test_the_command_trains_and_saves_a_transformer(
+    transformer_config, annotated, tmp_path, engine, used
+):
     flags = ["-w", 2, "-o", tmp_path, "--engine", engine]
     done = spacy_command("peertrain", "train", transformer_config, *flags)
     assert f"Engine: {used}" in succeeded(done).stdout and "multiplied" not in done.stdout

@@ -85,7 +85,7 @@ void UseReferenceTransformerKernels(CpuKernels& kernels);
 
 // Highway and oneDNN, with the best instructions that this CPU has.
 CpuKernels TunedKernels();
-// Whether their multiply_bf16 can be called. On x86 it takes AVX-512.
+// Whether their multiply_bf16 can be called. It takes bf16 instructions.
 bool CpuMultipliesBf16();
 
 }  // namespace peertrain::trainer

@@ -74,6 +74,10 @@ void MultiplyBf16(Product product, ConstBf16Matrix a, ConstBf16Matrix b, Write w
 void UseTunedBf16(CpuKernels& kernels) { kernels.multiply_bf16 = MultiplyBf16; }
 
 bool CpuMultipliesBf16() {
+#ifdef __x86_64__
+  // With other AVX-512, oneDNN would emulate them, at a third of the speed of fp32.
+  if (__builtin_cpu_supports("avx512bf16") == 0) return false;
+#endif
   const OneThread one_thread;
   try {
     Bf16Products().For(Product::kAB, Write::kAdd);
