@@ -209,7 +209,7 @@ def test_what_would_spoil_a_sourced_component_is_said(peertrain, base, sample, t
     warned = succeeded(start(all_three, training={"frozen_components": ["parser"]})).stderr
     assert "is trained while it is frozen" in warned
     warned = succeeded(start({"tok2vec": encoder(), **sourced(base, "ner")})).stderr
-    assert "not the tok2vec that it was trained with" in warned
+    assert "not the encoder that it was trained with" in warned
 
     untagged = ["--paths.train", sample / "train.spacy"]
     assert_refused(

@@ -99,7 +99,7 @@ def test_a_budget_first_recomputes_then_shortens_passes_and_at_last_is_refused(j
     assert job.train(*short, *under(0.8))["micro_batch"] < 2048
     # The size stays with the job.
     job.train(*short, "--micro-batch", 700)
-    assert job.train(*short, "--resume")["micro_batch"] == 700
+    assert job.train(*short, "--resume", "--max-memory", "2G")["micro_batch"] == 700
 
     refused = job.try_train(*short, "--max-memory", "20M")
     assert_refused(refused, "20M is too little", "bytes", "no number of workers")
@@ -111,14 +111,14 @@ def test_a_refusal_names_the_workers_that_would_fit(job):
     shutil.rmtree(job.bert)
     write_bert(job.bert, width=256, depth=2, positions=64)
     tensors = encoder_weights(job.bert)
-    tensors["embeddings.word_embeddings.weight"] = numpy.zeros((300_000, 256), "f")
+    tensors["embeddings.word_embeddings.weight"] = numpy.zeros((400_000, 256), "f")
     save_file(tensors, job.bert / "model.safetensors")
-    edit_config(job.bert, vocab_size=300_000)
+    edit_config(job.bert, vocab_size=400_000)
     paths = ("--paths.train", job.sample / "train.spacy", "--paths.dev", job.sample / "dev.spacy")
-    check = ("check", job.configure(), *paths, "--max-memory", "1230M")
+    check = ("check", job.configure(), *paths, "--max-memory", "1600M")
     refused = job.run(*check)
-    assert_refused(refused, "1230M is too little")
-    workers = int(re.search(r"use (\d+) workers", refused.stderr)[1])
+    assert_refused(refused, "1600M is too little")
+    workers = int(re.search(r"use (\d+) workers,", refused.stderr)[1])
     succeeded(job.run(*check, "--workers", workers))
     assert_refused(job.run(*check, "--workers", workers - 1), f"use {workers} workers")
 
@@ -145,6 +145,10 @@ def test_a_job_goes_on_from_a_trained_pipeline_with_a_new_label(job, tmp_path):
         assert "COLOUR" in json.loads((saved / "meta.json").read_text())["labels"]["ner"]
         assert job.evaluate(saved)["ents_f"] == pytest.approx(trained, abs=0.02)
 
+    copied = {"transformer": sourced, "ner": sourced | {"replace_listeners": ["model.tok2vec"]}}
+    config = job.configure(copied | {"tagger": tagger(listener())}, frozen_components=["ner"])
+    assert_refused(job.try_train(config=config), "freeze the transformer")
+
 
 def test_a_name_is_found_in_the_cache_and_early_tensor_names_are_read(job, tmp_path, monkeypatch):
     expected = job.train()["params_sha256"]
@@ -155,6 +159,8 @@ def test_a_name_is_found_in_the_cache_and_early_tensor_names_are_read(job, tmp_p
     save_file(tensors | {"cls.bias": numpy.zeros(3, "f")}, job.bert / "model.safetensors")
     repository = tmp_path / "home/hub/models--someone--tiny"
     shutil.copytree(job.bert, repository / "snapshots/abc")
+    (repository / ".no_exist/abc").mkdir(parents=True)
+    (repository / ".no_exist/abc/tokenizer_config.json").touch()
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text("abc")
     monkeypatch.delenv("HF_HUB_CACHE", raising=False)
@@ -220,6 +226,8 @@ def test_what_the_config_asks_and_cannot_have_is_named(job):
     refused("revision", settings={"tokenizer_config": {"revision": "v2"}}, ner=ner())
     refused("hidden_dropout_prob", settings={"transformer_config": {"dropout": 0.2}}, ner=ner())
     refused("Python engine", transformer={"factory": "curated_transformer"}, ner=ner())
+    raw = ("--paths.raw_text", job.sample / "train.spacy", "--pretraining.component", "transformer")
+    assert_refused(job.run("pretrain", job.configure(), job.output, *raw), "does not pretrain")
 
 
 def test_a_pipeline_of_format_1_still_opens(job):

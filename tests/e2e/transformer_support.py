@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy
-from component_support import arch, recognizer, write_config
+from component_support import arch, bow, recognizer, write_config
 from safetensors.numpy import load_file, save_file
 
 LETTERS = string.ascii_lowercase + string.digits + string.punctuation
@@ -20,7 +20,6 @@ def write_bert(folder: Path, width: int = 16, depth: int = 2, positions: int = 1
     sizes = {"vocab_size": len(PIECES), "max_position_embeddings": positions, "hidden_size": width}
     sizes |= {"num_hidden_layers": depth, "num_attention_heads": 2, "intermediate_size": 2 * width}
     (folder / "config.json").write_text(json.dumps({"model_type": "bert", **sizes}))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"model_max_length": positions}))
     (folder / "vocab.txt").write_text("\n".join(PIECES) + "\n")
 
     tables = {"word": len(PIECES), "position": positions, "token_type": 2}
@@ -67,6 +66,10 @@ def ner(tok2vec: dict[str, Any] | None = None) -> dict[str, Any]:
 
 def textcat(tok2vec: dict[str, Any] | None = None) -> dict[str, Any]:
     return arch("TextCatCNN.v2", exclusive_classes=True, tok2vec=tok2vec or listener())
+
+
+def ensemble() -> dict[str, Any]:
+    return arch("TextCatEnsemble.v2", linear_model=bow(3, True, length=1024), tok2vec=listener())
 
 
 def write_transformer_config(path: Path, components: dict[str, Any], **training: Any) -> Path:

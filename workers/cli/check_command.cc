@@ -22,11 +22,12 @@ CommandAction DeclareCheck(CLI::App& command) {
       ->type_name("N")
       ->check(Count(kMaxWorkers));
   AddMaxMemory(command, options->max_memory);
+  AddMicroBatch(command, options->micro_batch);
   AddPath(command, "--tokenizer", "DIR", options->tokenizer,
           "Take the tokenizer's rules from this spaCy pipeline");
   CLI::Option* const config_only = command.add_flag("--config-only")
                                        ->description("Do not read the corpora")
-                                       ->excludes("--workers", "--max-memory");
+                                       ->excludes("--workers", "--max-memory", "--micro-batch");
   command.add_flag("--pretraining", options->pretrain, "Check the config for pretrain")
       ->needs(config_only);
   return [options, strict, config_only](const Invocation& invocation) {

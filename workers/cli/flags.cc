@@ -42,6 +42,13 @@ void AddGpus(CLI::App& app, std::string& gpus, const std::string& help) {
   app.add_option("--gpus", gpus, help)->type_name("LIST")->check(NotEmpty());
 }
 
+void AddMicroBatch(CLI::App& app, int& size) {
+  constexpr int kMaxMicroBatch = 1 << 24;
+  app.add_option("--micro-batch", size, "The most in one pass; with a transformer, word pieces")
+      ->type_name("WORDS")
+      ->check(Count(kMaxMicroBatch));
+}
+
 void AddMaxMemory(CLI::App& app, int64_t& bytes) {
   const auto take = [&bytes](const std::string& text) -> std::string {
     bytes = ParseMemorySize(text).value_or(0);

@@ -17,5 +17,6 @@ CLI::Option* AddPath(CLI::App& app, const std::string& names, const std::string&
 void AddGpus(CLI::App& app, std::string& gpus, const std::string& help);
 
 void AddMaxMemory(CLI::App& app, int64_t& bytes);
+void AddMicroBatch(CLI::App& app, int& size);
 
 }  // namespace peertrain::trainer

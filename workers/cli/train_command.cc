@@ -16,7 +16,6 @@ namespace {
 constexpr int kMaxBatchesPerUpdate = 4096;
 constexpr int kMaxStaleness = 64;
 constexpr int kMaxLocalSteps = 1 << 16;
-constexpr int kMaxMicroBatch = 1 << 24;
 
 constexpr char kTrainFooter[] = R"(Any config value can be changed with --section.key VALUE.
 
@@ -153,11 +152,7 @@ void AddTrainFlags(CLI::App& train, TrainFlags& flags) {
       .add_option("--precision", flags.precision,
                   "Default: fp32. The others need a GPU, or bf16 a transformer")
       ->type_name(ChoiceNames<Precision>(kPrecisions));
-  train
-      .add_option("--micro-batch", options.micro_batch,
-                  "Compute a larger batch in several passes, to save memory")
-      ->type_name("WORDS")
-      ->check(Count(kMaxMicroBatch));
+  AddMicroBatch(train, options.micro_batch);
   AddMaxMemory(train, options.max_memory);
   train.add_flag_callback(
       "--no-graphs", [&options] { options.compute.graphs = false; },

@@ -13,6 +13,10 @@
 namespace peertrain::trainer {
 namespace {
 
+constexpr char kMendForTransformer[] =
+    R"(freeze the transformer, and give replace_listeners = ["model.tok2vec"] to the component )"
+    "that is trained";
+
 bool Lists(const std::vector<std::string>& names, const std::string& name) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
@@ -192,8 +196,10 @@ class ComponentsReader {
     const bool transformer = inner || component.factory == "transformer";
     if (transformer && layout_.spec.transformer() != nullptr) {
       model.Fail(kArchitectures,
-                 "makes a second transformer, and peertrain computes one: have the components "
-                 "listen to it, or freeze those that use the other");
+                 absl::StrCat("makes a second transformer, and peertrain computes one: ",
+                              trains() ? "have the components listen to it, or freeze those that "
+                                         "use the other"
+                                       : "run this pipeline with spaCy"));
     }
     if (component.factory == "transformer")
       ReadTransformerComponent(components_.Open(component.name));
@@ -252,8 +258,13 @@ class ComponentsReader {
     const std::string name = model.String(kArchitectures);
     const bool transitions =
         name.starts_with("spacy.TransitionBasedParser") && model.Bool("use_upper", true);
-    if ((!transitions && !name.starts_with("spacy.Tagger")) ||
-        IsInnerTransformer(input.String(kArchitectures))) {
+    if (IsInnerTransformer(input.String(kArchitectures))) {
+      input.Fail(kArchitectures,
+                 absl::StrCat("is a copy of a transformer in a frozen component, which peertrain "
+                              "cannot make: ",
+                              kMendForTransformer));
+    }
+    if (!transitions && !name.starts_with("spacy.Tagger")) {
       model.Fail(kArchitectures, absl::StrCat("is ", Excerpt(name),
                                               ", in which peertrain cannot "
                                               "replace the listener of a frozen component: source "
@@ -292,8 +303,11 @@ class ComponentsReader {
         listener.name,
         absl::StrCat("listens to ", Excerpt(upstream.name),
                      same ? ", which is trained while it is frozen, so it will get worse"
-                          : ", which is not the tok2vec that it was trained with",
-                     R"(: give it replace_listeners = ["model.tok2vec"])"));
+                          : ", which is not the encoder that it was trained with",
+                     ": ",
+                     upstream.factory == "transformer" && listener.carried
+                         ? kMendForTransformer
+                         : R"(give it replace_listeners = ["model.tok2vec"])"));
   }
 
   void WarnOfEarlierEntities() {

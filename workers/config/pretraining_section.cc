@@ -19,6 +19,14 @@ Section OpenPartly(Section holder, const std::string& key) {
   return section;
 }
 
+bool UsesTransformer(Section& component) {
+  if (component.String("factory") == "transformer") return true;
+  if (!component.IsSection("model")) return false;
+  Section model = OpenPartly(component, "model");
+  return model.IsSection("tok2vec") &&
+         OpenPartly(model, "tok2vec").String(kArchitectures, "").starts_with("spacy-transformers.");
+}
+
 void ReadPretrainedEncoder(const Section& components, Section& pretraining, const Origins& origins,
                            std::vector<std::string>& vector_switches, PipelineLayout& layout) {
   std::string name = pretraining.String("component");
@@ -28,6 +36,11 @@ void ReadPretrainedEncoder(const Section& components, Section& pretraining, cons
                                                       "lacks: ", Suggest(name, components.Keys())));
   }
   Section component = OpenPartly(components, name);
+  if (UsesTransformer(component)) {
+    return pretraining.Fail("component",
+                            "is or uses a transformer, which peertrain fine-tunes "
+                            "but does not pretrain: name one with a tok2vec");
+  }
   const bool is_tok2vec = component.String("factory") == "tok2vec";
   if (layer != (is_tok2vec ? "" : "tok2vec")) {
     return pretraining.Fail("layer", is_tok2vec ? R"(must be "" for a tok2vec)"

@@ -29,7 +29,15 @@ absl::StatusOr<HubJson> ParseObject(const std::string& text, const char* name) {
     deep |= depth > kMostNesting;
     return !deep;
   };
-  HubJson parsed = HubJson::parse(text, shallow, /*allow_exceptions=*/false);
+  HubJson parsed;
+  try {
+    parsed = HubJson::parse(text, shallow);
+  } catch (const HubJson::parse_error& error) {
+    const auto line = 1 + std::ranges::count(std::string_view(text).substr(0, error.byte), '\n');
+    return BadInput(name, " is not valid JSON at line ", line);
+  } catch (const HubJson::out_of_range&) {
+    return BadInput(name, " has a number that is too large");
+  }
   if (deep || !parsed.is_object()) return BadInput(name, " is not a JSON object");
   return parsed;
 }
@@ -195,8 +203,12 @@ absl::Status Configure(HubModel& model, TransformerSpec& spec) {
   if (!model_type.ok()) return refusal(model_type.status());
   ASSIGN_OR_RETURN(std::shared_ptr<const SubwordTokenizer> tokenizer,
                    SubwordTokenizer::Create(model.tokenizer, *model_type, model.source));
+  const int64_t own_limit = tokenizer->max_length();
   const absl::Status fits = FitTokenizer(std::move(tokenizer), spec);
-  return fits.ok() ? fits : refusal(fits);
+  if (!fits.ok()) return refusal(fits);
+  if (own_limit == spec.most_pieces) return absl::OkStatus();
+  // spaCy knows no other limit, and would run past the last position.
+  return ApplyTokenizerSettings({{"model_max_length", spec.most_pieces}}, {}, model);
 }
 
 }  // namespace peertrain::trainer

@@ -154,8 +154,11 @@ Tree TextcatTree(Tree input, int64_t width, const HeadSpec& head) {
     const Tree scores = Chain({Chain({words, Layer("reduce_mean")}), output});
     return spec.exclusive ? scores : Chain({scores, Layer("logistic")});
   }
-  const ModelNode attention = {"para-attn", name + ".attention", {{"Q", {width}}}};
-  const Tree hidden = Layer("residual", {Block(name + ".hidden", width, kMixPieces, width)});
+  // A transformer's width is in no config, so spaCy can take these sizes only from the file.
+  const ModelNode attention = {"para-attn", name + ".attention", {{"Q", {width}}}, {{"nO", width}}};
+  Tree block = Block(name + ".hidden", width, kMixPieces, width);
+  for (Tree& layer : block.children[0].children) layer.node.dims = {{"nO", width}, {"nI", width}};
+  const Tree hidden = Layer("residual", {block});
   const Tree cnn = Chain({Chain({Chain({words, Tree{attention}}), Layer("reduce_sum")}), hidden});
   return Chain({Layer("concatenate", {BowTree(head), cnn}),
                 spec.exclusive ? output : Chain({output, Layer("logistic")})});

@@ -14,27 +14,37 @@ constexpr char kPrecisionFact[] = "--precision";
 constexpr char kMicroBatchFact[] = "--micro-batch";
 constexpr char kMaxMemoryFact[] = "--max-memory";
 
+std::string FactOf(const Heritage& heritage, const char* name) {
+  const auto found = heritage.facts.find(name);
+  return found == heritage.facts.end() ? std::string() : found->second;
+}
+
+int64_t FirstBound(const Heritage& heritage) {
+  return ParseMemorySize(FactOf(heritage, kMaxMemoryFact)).value_or(0);
+}
+
 }  // namespace
 
 absl::Status TakeOn(const Heritage& heritage, TrainOptions& options) {
-  const auto fact = [&](const char* name) {
-    const auto found = heritage.facts.find(name);
-    return found == heritage.facts.end() ? std::string() : found->second;
-  };
   const auto* precision =
-      std::ranges::find(kPrecisions, fact(kPrecisionFact),
+      std::ranges::find(kPrecisions, FactOf(heritage, kPrecisionFact),
                         [](Precision known) -> std::string { return NameOf(known); });
   int micro_batch = 0;
   if (precision == std::end(kPrecisions) ||
-      !absl::SimpleAtoi(fact(kMicroBatchFact), &micro_batch) || micro_batch < 0) {
+      !absl::SimpleAtoi(FactOf(heritage, kMicroBatchFact), &micro_batch) || micro_batch < 0) {
     return BadInput("the job was not started by this `peertrain train`: use the program that did");
   }
   if (options.placement.threads_by_default) options.placement.threads = heritage.threads;
   if (!options.precision_given) options.compute.precision = *precision;
   if (options.micro_batch == 0) options.micro_batch = micro_batch;
-  if (options.max_memory == 0)
-    options.max_memory = ParseMemorySize(fact(kMaxMemoryFact)).value_or(0);
+  if (options.max_memory == 0) options.max_memory = FirstBound(heritage);
   return absl::OkStatus();
+}
+
+void KeepWithJob(const MemoryPlan& plan, const std::optional<Heritage>& heritage,
+                 TrainOptions& options) {
+  options.micro_batch = static_cast<int>(plan.choice.rows);
+  if (heritage) options.max_memory = FirstBound(*heritage);
 }
 
 int Quorum(const TrainOptions& options, const std::optional<Heritage>& heritage) {

@@ -17,6 +17,8 @@ struct MemoryPlan {
   int64_t budget = 0;
   // Otherwise it is what was free.
   bool budget_given = false;
+  // Whether the budget made the passes shorter than by default.
+  bool shortened = false;
 
   int64_t parameters = 0;
   int64_t gradients = 0;

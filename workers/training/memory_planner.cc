@@ -164,8 +164,9 @@ absl::Status Refuse(const PlanInputs& inputs, const MemoryPlan& least) {
                          : absl::StrCat("only ", budget, " of memory is free for this worker"),
       ": it needs at least ", FormatCount(least.total()), " bytes (", DescribeParts(least), "). ",
       least.budget_given ? "Give --max-memory " : "Free ", FormatMemorySize(enough),
-      inputs.factors.bounds.micro_batch > kLeastMicroBatch ? ", or lower --micro-batch" : "", "; ",
-      AdviseOnWorkers(inputs, least.budget));
+      inputs.factors.bounds.micro_batch > kLeastMicroBatch ? ", or start with a lower --micro-batch"
+                                                           : "",
+      "; ", AdviseOnWorkers(inputs, least.budget));
 }
 
 }  // namespace
@@ -180,6 +181,8 @@ absl::StatusOr<MemoryPlan> PlanMemory(const PlanInputs& inputs) {
           .Choose(budget > 0 ? budget : INT64_MAX);
   plan.budget = budget;
   plan.budget_given = given > 0;
+  const PassBounds& bounds = inputs.factors.bounds;
+  plan.shortened = bounds.micro_batch == 0 && plan.choice.rows < DefaultMicroBatch(bounds.on_gpu);
   if (budget > 0 && plan.total() > budget) return Refuse(inputs, plan);
   return plan;
 }
@@ -205,6 +208,12 @@ void PrintPlan(const MemoryPlan& plan, const MemoryFactors& factors) {
   PrintLine(absl::StrCat("Passes     of up to ", FormatCount(plan.choice.rows), " word pieces; ",
                          again > 0 ? FormatCount(again) : "none", " of ",
                          FormatCount(depth, "layer", "layers"), " computed twice to save memory"));
+  if (plan.shortened && !plan.budget_given) {
+    PrintWarning(
+        absl::StrCat("passes are shortened for lack of free memory, which changes the "
+                     "result: to repeat this job, give --micro-batch ",
+                     plan.choice.rows));
+  }
 }
 
 }  // namespace peertrain::trainer

@@ -76,6 +76,7 @@ absl::Status OutputFolder::TakeOver() {
 
 absl::Status OutputFolder::WriteModels(const SavedWeights& saved) {
   const FileContents files = SerializePipeline(saved.pipeline);
+  const bool first_save = written_.empty();
   for (const char* name : {kBestModel, kLastModel}) {
     if (std::string_view(name) == kBestModel && !saved.best) continue;
     RETURN_IF_ERROR(WritePipeline(fs::path(path_) / name, saved.pipeline, files, *staging_,
@@ -86,7 +87,7 @@ absl::Status OutputFolder::WriteModels(const SavedWeights& saved) {
   const fs::path transformer = fs::path(path_) / kBestTransformer;
   if (saved.pipeline.transformer) return WriteTransformer(transformer, saved.pipeline, *staging_);
   // One from a run that was overwritten would pass for this one's.
-  return staging_->Delete(transformer);
+  return first_save && kept_batches_ == 0 ? staging_->Delete(transformer) : absl::OkStatus();
 }
 
 absl::Status OutputFolder::WritePretrained(const Pipeline& pipeline, int64_t epoch) {

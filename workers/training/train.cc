@@ -113,8 +113,7 @@ absl::Status Train(TrainOptions options) {
   ASSIGN_OR_RETURN(const MemoryFactors memory,
                    SizeJob(options, training, data, layers, quorum, plan));
   if (options.instead_of_training) return options.instead_of_training(config, memory);
-  // What was chosen stays with the job, as if it had been given.
-  if (memory.plan) options.micro_batch = static_cast<int>(memory.plan->choice.rows);
+  if (memory.plan) KeepWithJob(*memory.plan, heritage, options);
   const PassSizes& pass_sizes = memory.sizes;
 
   Model model;

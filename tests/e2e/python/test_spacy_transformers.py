@@ -13,6 +13,7 @@ from train_support import Peertrain, assert_refused
 from transformer_support import (
     SPANS,
     encoder_weights,
+    ensemble,
     listener,
     ner,
     textcat,
@@ -58,6 +59,7 @@ PIPELINES = {
         "transformer": transformer(bert, 2, get_spans=WHOLE_DOCS),
         "tagger": tagger(listener()),
     },
+    "ensemble": lambda bert: {"transformer": transformer(bert), "textcat": ensemble()},
     "cased": lambda bert: {
         "transformer": transformer(bert, tokenizer_config={"do_lower_case": False}),
         "ner": ner(),
@@ -117,6 +119,17 @@ def test_a_job_goes_on_from_spacys_pipeline_with_pickled_weights(job, bert, tmp_
     saved = spacy.load(job.output / "model-best")
     scores = saved.evaluate(Corpus(job.sample / "dev.spacy")(saved))
     assert scores["ents_f"] == pytest.approx(job.summary()["best_score"], abs=0.005)
+
+
+def test_the_hugging_face_folder_serves_as_the_model_of_version_1(job, bert, tmp_path):
+    job.train(config=write_transformer_config(tmp_path / "config.cfg", three_heads(bert)))
+    saved = job.output / "model-best"
+    expected = spacy.load(saved)("Ada Quill left Oslo").cats
+    (saved / "transformer/model").unlink()
+    shutil.copytree(job.output / "transformer-best", saved / "transformer/model")
+    with pytest.warns(UserWarning, match="v1.0"):
+        assert spacy.load(saved)("Ada Quill left Oslo").cats == pytest.approx(expected)
+        assert_same_predictions(job, saved, job.sample / "dev.spacy", tmp_path)
 
 
 class Trap:
