@@ -2,8 +2,8 @@
 
 Usage: torch_transformer.py MODEL CORPUS DOCUMENTS DOCUMENTS_PER_STEP ARITHMETIC
 
-It gets every advantage: its spans are tokenized ahead and sorted to spare padding, and its head is
-one linear layer. The first epoch is not timed.
+Its spans are tokenized ahead, and its head is one linear layer. A step is one padded pass, which was
+faster than several of like lengths. The first epoch is not timed.
 """
 
 import json
@@ -19,8 +19,6 @@ from spacy.training import Corpus
 from spacy_transformers.span_getters import get_strided_spans
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-# A pass ends where its next span would pad those before it by more than this.
-MOST_PADDING = 0.05
 LABELS = 10
 
 
@@ -31,15 +29,9 @@ def linear_in_onednn(layer: Any, x: Any) -> Any:
     return y.to_dense().reshape(*x.shape[:-1], -1)
 
 
-def passes_of(docs: list[Any], tokenizer: Any) -> list[Any]:
+def batch_of(docs: list[Any], tokenizer: Any) -> Any:
     texts = [span.text for spans in get_strided_spans(docs, 128, 96) for span in spans]
-    groups: list[list[list[int]]] = [[]]
-    for ids in sorted(tokenizer(texts).input_ids, key=len):
-        group = groups[-1]
-        if len(ids) * len(group) > (1 + MOST_PADDING) * sum(map(len, group)):
-            groups.append([])
-        groups[-1].append(ids)
-    return [tokenizer.pad({"input_ids": group}, return_tensors="pt") for group in groups]
+    return tokenizer(texts, padding=True, return_tensors="pt")
 
 
 def main() -> None:
@@ -51,7 +43,7 @@ def main() -> None:
         torch.nn.Linear.forward = linear_in_onednn
     docs = [example.predicted for example in Corpus(corpus, limit=count)(spacy.blank("en"))]
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    steps = [passes_of(docs[i : i + per_step], tokenizer) for i in range(0, count, per_step)]
+    steps = [batch_of(docs[i : i + per_step], tokenizer) for i in range(0, count, per_step)]
     # The CPU's fused attention has no dropout.
     model = transformers.AutoModelForTokenClassification.from_pretrained(
         name, num_labels=LABELS, attention_probs_dropout_prob=0.0, attn_implementation="sdpa"
@@ -60,11 +52,10 @@ def main() -> None:
 
     def time_epoch() -> float:
         began = time.perf_counter()
-        for passes in steps:
-            for batch in passes:
-                with torch.autocast("cpu", torch.bfloat16, enabled=arithmetic == "bf16"):
-                    loss = model(**batch, labels=batch.input_ids % LABELS).loss
-                loss.backward()
+        for batch in steps:
+            with torch.autocast("cpu", torch.bfloat16, enabled=arithmetic == "bf16"):
+                loss = model(**batch, labels=batch.input_ids % LABELS).loss
+            loss.backward()
             optimizer.step()
             optimizer.zero_grad()
         return time.perf_counter() - began
@@ -72,7 +63,7 @@ def main() -> None:
     with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
         time_epoch()
         seconds = time_epoch()
-    tokens = sum(int(batch.attention_mask.sum()) for passes in steps for batch in passes)
+    tokens = sum(int(batch.attention_mask.sum()) for batch in steps)
     print(json.dumps({"seconds": seconds, "tokens": tokens, "words": sum(map(len, docs))}))
 
 

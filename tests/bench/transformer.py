@@ -24,6 +24,8 @@ MODEL = "components.transformer.model"
 # The documents of an epoch.
 TIMED = {MINI: 16, ROBERTA: 8}
 DOCUMENTS_PER_STEP = 4
+# Or PyTorch would fault its activations' pages in again at every step.
+KEEP_FREED = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 36)}
 MIB = 1 << 20
 
 
@@ -44,7 +46,9 @@ def time_torch(name: str, corpus: Path, cores: list[int], arithmetic: str) -> Fi
     words = ["taskset", "-c", ",".join(map(str, cores)), TORCH_PYTHON]
     words += [HERE / "torch_transformer.py", name, corpus / "train.spacy"]
     words += [TIMED[name], DOCUMENTS_PER_STEP, arithmetic]
-    done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
+    done = subprocess.run(
+        list(map(str, words)), env=os.environ | KEEP_FREED, capture_output=True, text=True
+    )
     if done.returncode != 0:
         sys.exit(f"error: PyTorch failed:\n{done.stdout}{done.stderr}")
     return figures_in(done.stdout)[0]

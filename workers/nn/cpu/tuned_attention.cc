@@ -66,6 +66,16 @@ void CopyScaled(float factor, ConstMatrix x, Matrix y) {
   }
 }
 
+// A head's rows lie too far apart for the processor to fetch them ahead by itself.
+void Prefetch(std::initializer_list<ConstMatrix> matrices) {
+  constexpr int64_t kFloatsInLine = 16;
+  for (const ConstMatrix& x : matrices) {
+    for (int64_t i = 0; i < x.rows; ++i) {
+      for (int64_t j = 0; j < x.cols; j += kFloatsInLine) __builtin_prefetch(x.row(i) + j, 0, 2);
+    }
+  }
+}
+
 // Hands out padded matrices.
 class Scratch {
  public:
@@ -88,8 +98,14 @@ class Scratch {
   }
   Matrix Transpose(ConstMatrix x) {
     const Matrix transposed = Zeros(x.cols, x.rows);
-    for (int64_t i = 0; i < x.rows; ++i) {
-      for (int64_t j = 0; j < x.cols; ++j) transposed.row(j)[i] = x.row(i)[j];
+    // A line of the cache at a time, on both sides.
+    constexpr int64_t kSide = 16;
+    for (int64_t first = 0; first < x.rows; first += kSide) {
+      const ConstMatrix block = x.Rows(first, std::min(kSide, x.rows - first));
+      for (int64_t j = 0; j < x.cols; ++j) {
+        float* to = transposed.row(j) + first;
+        for (int64_t i = 0; i < block.rows; ++i) to[i] = block.row(i)[j];
+      }
     }
     return transposed;
   }
@@ -121,6 +137,7 @@ std::pair<float, float> Weigh(Dropout dropout, int64_t size, float* scores) {
 }
 
 void Attend(const AttentionHead& head, float* memory, Matrix y) {
+  Prefetch({head.qkv.q, head.qkv.k, head.qkv.v, y});
   Scratch scratch(memory);
   const Matrix q = scratch.Copy(head.qkv.q, 1 / std::sqrt(static_cast<float>(y.cols)));
   const Matrix k_transposed = scratch.Transpose(head.qkv.k);
@@ -162,6 +179,7 @@ void WeighBackward(Dropout dropout, float log_sum, float mean, int64_t size, flo
 void AttendBackward(const AttentionHead& head, ConstMatrix y, ConstMatrix dy, float* memory,
                     const HeadTensors<float>& d_qkv) {
   const float scale = 1 / std::sqrt(static_cast<float>(y.cols));
+  Prefetch({head.qkv.q, head.qkv.k, head.qkv.v, dy, y, d_qkv.q, d_qkv.k, d_qkv.v});
   Scratch scratch(memory);
   const Matrix q = scratch.Copy(head.qkv.q, scale);
   const Matrix k = scratch.Copy(head.qkv.k);
