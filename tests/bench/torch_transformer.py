@@ -2,8 +2,8 @@
 
 Usage: torch_transformer.py MODEL CORPUS DOCUMENTS DOCUMENTS_PER_STEP ARITHMETIC
 
-Its spans are tokenized ahead, and its head is one linear layer. A step is one padded pass, which was
-faster than several of like lengths. The first epoch is not timed.
+Its spans are tokenized ahead, and its head is one linear layer. A step is one padded pass, which
+was faster than several of like lengths. The first epoch is not timed.
 """
 
 import json

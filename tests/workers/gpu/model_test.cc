@@ -56,7 +56,9 @@ struct Result {
 class Rig : public ParamGradients {
  public:
   Rig(Device& device, const ModelSpec& spec, const ModelOptions& options = {})
-      : device_(device), words_(spec.transformer() ? synthetic::SpelledWords() : synthetic::Words(4)), ner_(device, spec, words_, model_, options) {
+      : device_(device),
+        words_(spec.transformer() ? synthetic::SpelledWords() : synthetic::Words(4)),
+        ner_(device, spec, words_, model_, options) {
     for (const ParamSpec& param : model_.params()) {
       std::vector<float> values(param.size());
       Uniform(-0.5f, 0.5f)({}, Random(values_.size()), 0, values);
