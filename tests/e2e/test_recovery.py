@@ -59,7 +59,8 @@ def test_the_loss_of_an_owner_and_its_copy_returns_to_the_checkpoint(steady, und
     run = steady.start("--max-restarts", 4, settings=["start=fresh"])
     steady.await_checkpoint()
     assert kill(steady, run, *ranks) > 0
-    assert run.find("warning: .*checkpoint")
+    # The others may tell of the recovery before rank 0 does.
+    run.wait_for("warning: .*checkpoint")
     assert steady.finish(run) == undisturbed
 
 
