@@ -43,7 +43,8 @@ absl::Status Train() {
 
   if (worker->rank() == 0) {
     const auto w = worker->Pull(*model.Find(key));
-    std::cout << "quorum " << proxy.quorum() << ", share used " << proxy.share_used() << "\n";
+    std::cout << "quorum " << proxy.batches_per_update() << ", share used " << proxy.share_used()
+              << "\n";
     std::cout << "y = " << w[0] << "x + " << w[1] << "\n";
   }
   return absl::OkStatus();

@@ -38,7 +38,7 @@ class Actor {
   absl::StatusOr<Pause> BeginPause();
   absl::Status Finish();
   bool done() const { return state_ == State::kDone; }
-  void ReleaseFolder() {
+  void ReleaseCheckpointFolder() {
     if (done()) checkpointer_.Release();
   }
   // Ends the job, unless it has ended, and returns how it did.

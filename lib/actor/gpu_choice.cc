@@ -133,12 +133,12 @@ absl::StatusOr<GpuChoice> ChooseGpu(const Placement& placement, Runs runs,
 
   const GpuSurvey found = survey();
   if (found.gpus.empty()) {
-    const std::string cause_and_mend = found.problem + ": " + found.mend;
-    if (runs == Runs::kOnGpu) return BadInput("this program needs a GPU, but ", cause_and_mend);
+    const std::string cause_and_remedy = found.problem + ": " + found.remedy;
+    if (runs == Runs::kOnGpu) return BadInput("this program needs a GPU, but ", cause_and_remedy);
     if (AsksForGpu(placement.gpus)) {
-      return NoUsableGpu("a GPU was asked for, but " + cause_and_mend, runs);
+      return NoUsableGpu("a GPU was asked for, but " + cause_and_remedy, runs);
     }
-    if (found.broken) return NoUsableGpu(cause_and_mend, runs);
+    if (found.broken) return NoUsableGpu(cause_and_remedy, runs);
     return GpuChoice{.why_cpu = found.problem};
   }
   ASSIGN_OR_RETURN(const Gpus gpus, ResolveGpus(placement.gpus, found.gpus));
@@ -146,9 +146,9 @@ absl::StatusOr<GpuChoice> ChooseGpu(const Placement& placement, Runs runs,
                    .warning = Warning(placement.local_workers, static_cast<int>(gpus.size()))};
 }
 
-absl::Status NoUsableGpu(const std::string& cause_and_mend, Runs runs) {
-  if (runs == Runs::kOnGpu) return BadInput(cause_and_mend);
-  return BadInput(cause_and_mend, "; or choose the CPU with --gpus none or PEERTRAIN_GPUS=none");
+absl::Status NoUsableGpu(const std::string& cause_and_remedy, Runs runs) {
+  if (runs == Runs::kOnGpu) return BadInput(cause_and_remedy);
+  return BadInput(cause_and_remedy, "; or choose the CPU with --gpus none or PEERTRAIN_GPUS=none");
 }
 
 }  // namespace peertrain

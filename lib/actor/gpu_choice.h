@@ -30,6 +30,6 @@ absl::StatusOr<GpuChoice> ChooseGpu(const Placement& placement, Runs runs,
                                     const std::function<GpuSurvey()>& survey);
 
 // For a GPU that cannot be had: adds how to choose the CPU, if the program could run there.
-absl::Status NoUsableGpu(const std::string& cause_and_mend, Runs runs);
+absl::Status NoUsableGpu(const std::string& cause_and_remedy, Runs runs);
 
 }  // namespace peertrain

@@ -90,7 +90,7 @@ GpuInfo Describe(Driver& driver, int id) {
           .architecture = 10 * major + minor};
 }
 
-const char* MendForBrokenDriver(int result) {
+const char* RemedyForBrokenDriver(int result) {
   switch (result) {
     case kInvalidDevice:
       return "name each GPU once in CUDA_VISIBLE_DEVICES";
@@ -109,10 +109,10 @@ void ExplainAbsence(GpuSurvey& survey) {
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
     survey.problem =
         absl::StrCat("CUDA_VISIBLE_DEVICES=\"", absl::Utf8SafeCEscape(visible), "\" leaves no GPU");
-    survey.mend = "unset the variable, or set it to ids or UUIDs that nvidia-smi -L lists";
+    survey.remedy = "unset the variable, or set it to ids or UUIDs that nvidia-smi -L lists";
   } else {
     survey.problem = "the NVIDIA driver finds no GPU";
-    survey.mend = "see what nvidia-smi says; a container must be started with access to the GPUs";
+    survey.remedy = "see what nvidia-smi says; a container must be started with access to the GPUs";
   }
 }
 
@@ -123,7 +123,7 @@ GpuSurvey SurveyGpus() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     return {.problem = "no NVIDIA driver was found",
-            .mend =
+            .remedy =
                 "install the driver, which provides libcuda.so.1; a container must be started with "
                 "access to the GPUs"};
   }
@@ -136,13 +136,14 @@ GpuSurvey SurveyGpus() {
   for (int id = 0; id < count; ++id) survey.gpus.push_back(Describe(driver, id));
 
   if (driver.result() == kStubLibrary) {
-    return {.problem = "libcuda.so.1 is only the CUDA toolkit's stub",
-            .mend = "take its stubs folder out of the library path, and install an NVIDIA driver"};
+    return {
+        .problem = "libcuda.so.1 is only the CUDA toolkit's stub",
+        .remedy = "take its stubs folder out of the library path, and install an NVIDIA driver"};
   }
   if (driver.result() != kSuccess && driver.result() != kNoDevice) {
     return {.driver_version = survey.driver_version,
             .problem = "the NVIDIA driver does not work (" + driver.Failure() + ")",
-            .mend = MendForBrokenDriver(driver.result()),
+            .remedy = RemedyForBrokenDriver(driver.result()),
             .broken = true};
   }
   if (survey.gpus.empty()) ExplainAbsence(survey);

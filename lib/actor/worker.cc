@@ -74,7 +74,7 @@ absl::StatusOr<Pause> Worker::BeginPause() { return actor_->BeginPause(); }
 absl::Status Worker::Finish() { return actor_->Finish(); }
 bool Worker::done() const { return actor_->done(); }
 
-void Worker::ReleaseFolder() { actor_->ReleaseFolder(); }
+void Worker::ReleaseCheckpointFolder() { actor_->ReleaseCheckpointFolder(); }
 
 void Worker::Abort(const absl::Status& cause) {
   actor_->Conclude(cause.ok() ? absl::AbortedError("Abort was called") : cause).IgnoreError();

@@ -47,7 +47,7 @@ auto Session::Pass(Call call) {
       prefetched_ = {};
     }
     // Nobody can say when Python will destroy it.
-    worker_.ReleaseFolder();
+    worker_.ReleaseCheckpointFolder();
     return result;
   });
 }

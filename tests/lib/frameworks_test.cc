@@ -86,7 +86,7 @@ TEST_CASE("The steps that a parameter has missed are in the checkpoint") {
     return SeldomUseOther(batch);
   });
   REQUIRE(absl::IsCancelled(cut));
-  first.ReleaseFolder();
+  first.ReleaseCheckpointFolder();
 
   options.recovery = {.checkpoint_folder = dir / "", .start = Recovery::Start::kResume};
   Worker resumed = Unwrap(Worker::Join(TwoTensors(), SkippingAdam(), options));

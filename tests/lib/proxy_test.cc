@@ -182,7 +182,7 @@ TEST_CASE("A key is listed by exactly its owners") {
   RunProxies(model, 2, {}, [&](PeerProxy& proxy, int rank) {
     owned[rank] = proxy.OwnedKeys();
     if (rank == 1) return absl::OkStatus();
-    quorum = proxy.quorum();
+    quorum = proxy.batches_per_update();
     for (const ParamSpec& spec : model.params()) {
       ASSIGN_OR_RETURN(owners.emplace_back(), proxy.OwnersOf(spec.key));
     }

@@ -176,14 +176,14 @@ TEST_CASE("A file within another is opened, and its tensors fill parameters of a
   const auto tensors = OpenSafetensors(path, 3, inner.size());
   REQUIRE_OK(tensors);
   Model model;
-  model.Add({"other", "name"}, tensors->at("a.w").shape, tensors->at("a.w").values);
+  model.Add({"other", "name"}, tensors->at("a.w").shape, tensors->at("a.w").initializer);
   CHECK(Initial(model, 0) == Floats{3, 4});
 
   CHECK(absl::IsInvalidArgument(OpenSafetensors(path).status()));
   CHECK(absl::IsInvalidArgument(OpenSafetensors(path, 3, inner.size() - 1).status()));
   CHECK(absl::IsInvalidArgument(OpenSafetensors(path, 3, inner.size() + 2).status()));
   const auto whole_numbers = OpenSafetensors(dir.Write("i", FileOf("I32", "[1]", "abcd")));
-  CHECK(whole_numbers->at("a.w").values == nullptr);
+  CHECK(whole_numbers->at("a.w").initializer == nullptr);
 }
 
 TEST_CASE("A file that differs from the model is refused, unless that difference is allowed") {

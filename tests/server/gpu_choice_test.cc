@@ -16,7 +16,7 @@ using Ids = std::vector<int>;
 
 // GPU i has the UUID GPU-aib0-ffff.
 GpuSurvey Machine(int gpus) {
-  if (gpus == 0) return {.problem = "there is no driver", .mend = "install one"};
+  if (gpus == 0) return {.problem = "there is no driver", .remedy = "install one"};
   GpuSurvey survey{.driver_version = 13000};
   for (int id = 0; id < gpus; ++id) {
     survey.gpus.push_back({.id = id, .uuid = "GPU-a" + std::to_string(id) + "b0-ffff"});

@@ -74,7 +74,7 @@ class Doctor {
     // A module that does not load is a problem only where a GPU needs it.
     DescribeModule(kLibraryModule);
     DescribeModule(kLayersModule);
-    if (survey.gpus.empty()) Say("gpus", "none: ", survey.problem, "; to use one, ", survey.mend);
+    if (survey.gpus.empty()) Say("gpus", "none: ", survey.problem, "; to use one, ", survey.remedy);
     for (const GpuInfo& gpu : survey.gpus) {
       Say(absl::StrCat("gpu ", gpu.id), gpu.name, ", sm_", gpu.architecture, ", ",
           FormatBytes(gpu.memory_bytes), " of memory, ", gpu.uuid);

@@ -37,7 +37,7 @@ absl::Status CheckStored(const StoredTensor* tensor, const std::string& name, co
     return BadInput("tensor ", name, " has the shape [", absl::StrJoin(tensor->shape, ", "),
                     "], but config.json calls for [", absl::StrJoin(shape, ", "), "]");
   }
-  if (tensor->values) return absl::OkStatus();
+  if (tensor->initializer) return absl::OkStatus();
   return BadInput("tensor ", name, " is ", Quoted(tensor->dtype), ", not F32, F16, BF16 or F64");
 }
 
@@ -51,7 +51,7 @@ absl::Status AddToDigest(const StoredTensor& tensor, const std::string& name, in
   std::vector<float> values;
   for (int64_t offset = 0; offset < size; offset += kAtOnce) {
     values.resize(std::min(kAtOnce, size - offset));
-    tensor.values(tensor.shape, Random(0), offset, values);
+    tensor.initializer(tensor.shape, Random(0), offset, values);
     if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
       return BadInput("tensor ", name, " has values that are not finite");
     }
@@ -90,7 +90,7 @@ void TakePooler(const StoredTensors& tensors, int64_t width, HeaderWriter& heade
     values.resize(values.size() + size);
     const StoredTensor* tensor = FindStored(tensors, name);
     if (!CheckStored(tensor, name, shape).ok()) continue;
-    tensor->values(shape, Random(0), 0, std::span(values).last(size));
+    tensor->initializer(shape, Random(0), 0, std::span(values).last(size));
   }
 }
 
@@ -119,7 +119,7 @@ absl::StatusOr<TransformerWeights> TransformerWeights::Open(const Pipeline& pipe
     absl::Status usable = CheckStored(tensor, name, param.shape);
     if (usable.ok()) usable = AddToDigest(*tensor, name, param.size(), weights.digest_);
     if (!usable.ok()) return refusal(usable.message());
-    weights.stored_[name] = tensor->values;
+    weights.stored_[name] = tensor->initializer;
     header.Add(name, param.shape, param.size());
   }
   if (shape.kind != TransformerShape::Kind::kDistilBert) {

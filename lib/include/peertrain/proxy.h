@@ -73,8 +73,8 @@ class PEERTRAIN_EXPORT PeerProxy {
   std::vector<Key> OwnedKeys() const;
   // As Worker::OwnersOf.
   absl::StatusOr<std::vector<int>> OwnersOf(const Key& key) const;
-  // How many batches an update takes.
-  int quorum() const { return worker_.batches_per_update(); }
+  // As Worker::batches_per_update.
+  int batches_per_update() const { return worker_.batches_per_update(); }
   // Of the job's gradients so far, from 0 to 1.
   double share_used() const { return worker_.job_stats().share_used(); }
 

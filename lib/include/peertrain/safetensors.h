@@ -58,7 +58,7 @@ struct StoredTensor {
   // Such as "F32".
   std::string dtype;
   // Reads the file as LoadSafetensors' initializers do. Empty for a type that cannot be loaded.
-  Initializer values;
+  Initializer initializer;
 };
 
 // A file's tensors by name, for when their names are not the model's. With `bytes`, the file is

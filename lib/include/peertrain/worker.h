@@ -98,7 +98,7 @@ class PEERTRAIN_EXPORT Worker {
   // Whether the job has ended, well or not.
   bool done() const;
   // Once done(), lets another job take the checkpoint folder, as destroying the Worker would.
-  void ReleaseFolder();
+  void ReleaseCheckpointFolder();
 
   // All workers must make the same calls of these, in a pause or between batches, so how often one
   // calls them must not depend on its data. In an iterator job they wait as BeginPause does, and as

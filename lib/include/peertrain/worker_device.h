@@ -38,7 +38,7 @@ struct GpuSurvey {
   std::vector<GpuInfo> gpus;
   // Why there are no GPUs, and what would mend it.
   std::string problem;
-  std::string mend;
+  std::string remedy;
   // Whether the problem is a driver that fails, rather than the lack of a driver or of a GPU.
   bool broken = false;
 };
