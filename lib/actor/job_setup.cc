@@ -7,7 +7,9 @@
 #include "absl/strings/str_join.h"
 #include "actor/device_status.h"
 #include "actor/gpu_choice.h"
+#include "actor/param_checks.h"
 #include "base/status.h"
+#include "model/given_values.h"
 #include "protocol/device_needs.h"
 
 namespace peertrain {
@@ -47,12 +49,13 @@ absl::Status ValidateParam(const ParamSpec& param) {
     elements *= extent;
   }
   if (!param.initializer) return BadInput(what, " has no initializer");
-  if (param.given_values.value_or(elements) != elements) {
+  const auto* given = param.initializer.target<GivenValues>();
+  if (given != nullptr && std::ssize(*given->values) != elements) {
     return BadInput(what, " has shape ", ShapeText(param.shape), ", which is ", elements,
-                    " values, but was given ", *param.given_values);
+                    " values, but was given ", given->values->size());
   }
   // A row is never cut, and must fit in a message.
-  if ((param.options.row_transport || param.options.sparse) &&
+  if (NamesRows(param) &&
       (param.shape.size() < 2 || param.rows() > std::numeric_limits<uint32_t>::max() ||
        param.cols() > ChunkLimits().largest_sparse)) {
     return BadInput(

@@ -183,10 +183,6 @@ absl::StatusOr<std::vector<Key>> Load(Model& model, const std::string& path,
     if (tensor) {
       initializer = ReaderOf(source, *tensor);
       keys.push_back(spec.key);
-    } else if (spec.given_values && *spec.given_values != spec.size()) {
-      // Join could not tell any more.
-      return BadInput(spec.key.ToString(), " has ", spec.size(), " values, but was given ",
-                      *spec.given_values);
     }
     loaded.Add(spec.key, spec.shape, std::move(initializer), spec.options);
   }

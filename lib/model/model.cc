@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "model/given_values.h"
+
 namespace peertrain {
 
 Initializer Constant(float value) {
@@ -48,14 +50,8 @@ Param Model::Add(Key key, Shape shape, Initializer initializer, ParamOptions opt
 }
 
 Param Model::Add(Key key, Shape shape, std::span<const float> values, ParamOptions options) {
-  // Shared, so that copies of the model are cheap.
-  const auto given = std::make_shared<const std::vector<float>>(values.begin(), values.end());
-  const auto copy = [given](const Shape&, Random, int64_t offset, std::span<float> part) {
-    std::copy_n(given->begin() + offset, part.size(), part.begin());
-  };
-  const Param param = Add(std::move(key), std::move(shape), copy, options);
-  params_.back().given_values = std::ssize(values);
-  return param;
+  const GivenValues given{std::make_shared<const std::vector<float>>(values.begin(), values.end())};
+  return Add(std::move(key), std::move(shape), Initializer(given), options);
 }
 
 std::optional<Param> Model::Find(const Key& key) const {

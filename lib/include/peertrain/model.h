@@ -51,8 +51,6 @@ struct PEERTRAIN_EXPORT ParamSpec {
   Shape shape;
   Initializer initializer;
   ParamOptions options;
-  // How many initial values Model::Add was given in place of an initializer.
-  std::optional<int64_t> given_values;
 
   int64_t size() const;
   // As in TensorView.
@@ -71,7 +69,7 @@ struct Param {
 // The list of what is trained. Every worker builds the same one.
 class PEERTRAIN_EXPORT Model {
  public:
-  // A repeated key or an impossible shape is reported by Worker::Join.
+  // A repeated key, an impossible shape or values of another size are reported by Worker::Join.
   Param Add(Key key, Shape shape, Initializer initializer, ParamOptions options = {});
   // Starts from a copy of `values`. If they differ between workers, set
   // JobOptions::initialize_on_rank_zero.
