@@ -5,6 +5,7 @@
 #include <string>
 #include <variant>
 
+#include "optim/update_rule.h"
 #include "peertrain/optimizer.h"
 
 namespace peertrain {
@@ -20,7 +21,7 @@ struct SharedOptions {
 };
 
 // Nothing for a custom rule. The result points into `rule`.
-inline std::optional<SharedOptions> SharedOptionsOf(const Optimizer::Rule& rule) {
+inline std::optional<SharedOptions> SharedOptionsOf(const UpdateRule::Rule& rule) {
   const auto of = [](const auto* options) {
     return SharedOptions{&options->learn_rate, options->clip_norm, options->l2,
                          options->weight_decay};

@@ -14,7 +14,7 @@
 namespace peertrain {
 namespace {
 
-std::string DescribeRule(const Optimizer::Rule& rule) {
+std::string DescribeRule(const UpdateRule::Rule& rule) {
   if (const auto* custom = std::get_if<CustomRule>(&rule)) {
     return absl::StrFormat("Custom(%s, state_width %d)", (*custom)->Describe(),
                            (*custom)->state_width());
@@ -90,7 +90,7 @@ UpdateRule::UpdateRule(Optimizer optimizer) : optimizer_(std::move(optimizer)) {
   }
 }
 
-const Optimizer::Rule& UpdateRule::RuleOf(int group) const {
+const UpdateRule::Rule& UpdateRule::RuleOf(int group) const {
   return group == 0 ? optimizer_.rule_ : optimizer_.groups_[group - 1].rule_;
 }
 
@@ -120,7 +120,7 @@ int UpdateRule::GroupOf(int tensor) const {
 }
 
 int UpdateRule::state_width(int group) const {
-  const Optimizer::Rule& rule = RuleOf(group);
+  const Rule& rule = RuleOf(group);
   if (const auto* custom = std::get_if<CustomRule>(&rule)) return (*custom)->state_width();
   if (const auto* sgd = std::get_if<SgdOptions>(&rule)) return sgd->momentum > 0 ? 1 : 0;
   return std::holds_alternative<AdamOptions>(rule) ? 2 : 1;
@@ -164,7 +164,7 @@ double UpdateRule::MeanClipFactor(double sum_of_squares) const {
 
 absl::StatusOr<StepRule> UpdateRule::Plan(int group, int64_t step, int64_t first_batch,
                                           double gradient_scale, const Tuning& tuning) const {
-  const Optimizer::Rule& rule = RuleOf(group);
+  const Rule& rule = RuleOf(group);
   const auto t = static_cast<double>(step);
   StepRule plan{.common = {.gradient_scale = static_cast<float>(gradient_scale)}};
   if (const std::optional<double> decay = average_decay()) {

@@ -18,6 +18,8 @@ namespace peertrain {
 // with the shard. All but Validate require that Validate passes.
 class UpdateRule {
  public:
+  // One group's kind and settings.
+  using Rule = Optimizer::Rule;
   static constexpr int kMostStateWidth = 16;
 
   explicit UpdateRule(Optimizer optimizer);
@@ -51,7 +53,7 @@ class UpdateRule {
                                 const Tuning& tuning = {}) const;
 
  private:
-  const Optimizer::Rule& RuleOf(int group) const;
+  const Rule& RuleOf(int group) const;
   absl::Status ValidateGroups(std::span<const ParamSpec> params) const;
 
   Optimizer optimizer_;

@@ -54,7 +54,7 @@ absl::Status ValidateCustom(int group, const CustomRule& rule, bool on_gpu) {
                   OwnerOfSettings(group), " custom rule ", rule->Describe());
 }
 
-absl::Status ValidateRule(int group, const Optimizer::Rule& rule, bool on_gpu) {
+absl::Status ValidateRule(int group, const UpdateRule::Rule& rule, bool on_gpu) {
   const std::optional<SharedOptions> options = SharedOptionsOf(rule);
   if (!options) return ValidateCustom(group, std::get<CustomRule>(rule), on_gpu);
   const Ranges ranges(group);
@@ -80,7 +80,7 @@ absl::Status ValidateRule(int group, const Optimizer::Rule& rule, bool on_gpu) {
   return ranges.Epsilon(std::get<AdagradOptions>(rule).epsilon);
 }
 
-absl::Status ValidateTuning(int group, const Optimizer::Rule& rule, const Tuning& tuning) {
+absl::Status ValidateTuning(int group, const UpdateRule::Rule& rule, const Tuning& tuning) {
   const Ranges ranges(group);
   RETURN_IF_ERROR(ranges.NotNegative("learn_rate", tuning.learn_rate.value_or(0)));
   RETURN_IF_ERROR(ranges.Fraction("momentum", tuning.momentum.value_or(0)));

@@ -131,13 +131,10 @@ class CustomOptimizer {
   virtual void Step(const OptimizerSlice& slice) const = 0;
 };
 
-// How owners step their shards. Settings out of range are reported by Worker::Join.
+// How owners step their shards. Make one with Sgd, Adam, Adagrad or Custom, below. Settings out of
+// range are reported by Worker::Join.
 class PEERTRAIN_EXPORT Optimizer {
  public:
-  using Rule =
-      std::variant<SgdOptions, AdamOptions, AdagradOptions, std::shared_ptr<const CustomOptimizer>>;
-  explicit Optimizer(Rule rule) : rule_(std::move(rule)) {}
-
   // These parameters follow `group` instead, which may be of another kind. A parameter is in at
   // most one group. The settings below are for all groups, and not a group's own.
   [[nodiscard]] Optimizer WithGroup(std::vector<Param> params, const Optimizer& group) const;
@@ -160,6 +157,14 @@ class PEERTRAIN_EXPORT Optimizer {
 
  private:
   friend class UpdateRule;
+  friend Optimizer Sgd(SgdOptions options);
+  friend Optimizer Adam(AdamOptions options);
+  friend Optimizer Adagrad(AdagradOptions options);
+  friend Optimizer Custom(std::shared_ptr<const CustomOptimizer> rule);
+
+  using Rule =
+      std::variant<SgdOptions, AdamOptions, AdagradOptions, std::shared_ptr<const CustomOptimizer>>;
+  explicit Optimizer(Rule rule) : rule_(std::move(rule)) {}
 
   Rule rule_;
   std::vector<std::vector<Param>> group_params_;
