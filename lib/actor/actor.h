@@ -31,7 +31,7 @@ class Actor {
 
   ~Actor();
 
-  // As in Worker.
+  // As in Worker. Batches are in actor_batch.cc, and pauses in actor_pause.cc.
   std::optional<int64_t> next_batch() const;
   absl::Status Prefetch(const RowNames& names);
   absl::StatusOr<Batch> BeginBatch(const RowNames& names);
