@@ -58,6 +58,12 @@ class Actor {
   // Of the open batch. It takes no lock: only the user's thread changes them.
   std::span<const uint32_t> RowsOf(Param table) const { return pusher_->RowsOf(table.index); }
   bool WasNamed(Param table) const { return open_tables_.contains(table.index); }
+  // These require an open batch, and a `param` of the model.
+  int64_t BatchVersion(Param param) const;
+  const float* BatchValues(Param param) const;
+  // Not zeroed for a caller that is `to_fill` all of it. FailedPrecondition after its Push.
+  absl::StatusOr<float*> BatchGradient(Param param, bool to_fill);
+  void Push(Param param);
   absl::Status EndBatch(BatchResult result);
   // Calls it, and counts the time as spent on data even within a batch.
   RowNames NameRows(const std::function<RowNames(int64_t)>& name_rows, int64_t batch);
@@ -85,7 +91,6 @@ class Actor {
   const std::vector<int>& OwnersOf(Param param) const { return owners_[param.index]; }
   bool has_averages() const { return rule_.average_decay().has_value(); }
   const std::vector<WorkerInfo>& workers() const { return workers_; }
-  Exchange& exchange() { return exchange_; }
   Device& device() { return *device_; }
   JobStats job_stats() const;
   WorkerStats worker_stats() const;

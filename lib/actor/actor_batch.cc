@@ -50,6 +50,34 @@ absl::StatusOr<Batch> Actor::BeginBatch(const RowNames& names) {
   return Batch(*this, open_batch_, own.version);
 }
 
+int64_t Actor::BatchVersion(Param param) const {
+  return exchange_.Access(
+      [&](Participant& participant) { return participant.shared().VersionOf(OwnersOf(param)); });
+}
+
+const float* Actor::BatchValues(Param param) const {
+  return exchange_.Access(
+      [&](Participant& participant) { return participant.current().ValuesOf(param.index); });
+}
+
+absl::StatusOr<float*> Actor::BatchGradient(Param param, bool to_fill) {
+  return exchange_.Access([&](Participant& participant) -> absl::StatusOr<float*> {
+    Pusher& pusher = participant.current().pusher();
+    if (pusher.pushed(param.index)) {
+      return absl::FailedPreconditionError(absl::StrCat("the gradient of ",
+                                                        model_.params()[param.index].key.ToString(),
+                                                        " was used after its Push"));
+    }
+    return to_fill ? pusher.GradientToFill(param.index) : pusher.GradientOf(param.index);
+  });
+}
+
+void Actor::Push(Param param) {
+  exchange_.Update(Urgency::kMayWait, [&](Participant& participant) {
+    participant.current().pusher().Push(param.index);
+  });
+}
+
 absl::Status Actor::EndBatch(BatchResult result) {
   RETURN_IF_ERROR(std::exchange(misuse_, {}));
   // Owners multiply by weights, and by the inverse of their sum, in float.

@@ -23,12 +23,6 @@ class Call {
 
   const ParamSpec& spec() const { return *spec_; }
 
-  template <typename Action>
-  auto OnNode(Action action) const {
-    return actor_->exchange().Access(
-        [&](Participant& participant) { return action(participant.current()); });
-  }
-
   std::span<const uint32_t> Rows() const { return actor_->RowsOf({tensor_}); }
   // Of the views.
   int64_t rows() const { return spec_->options.sparse ? std::ssize(Rows()) : spec_->rows(); }
@@ -48,17 +42,11 @@ class Call {
   }
 
   TensorView<const float> Values() const {
-    return {OnNode([&](Node& node) { return node.ValuesOf(tensor_); }), rows(), spec_->cols()};
+    return {actor_->BatchValues({tensor_}), rows(), spec_->cols()};
   }
 
   absl::StatusOr<TensorView<float>> Gradient(bool to_fill = false) const {
-    if (OnNode([&](Node& node) { return node.pusher().pushed(tensor_); })) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("the gradient of ", spec_->key.ToString(), " was used after its Push"));
-    }
-    float* gradient = OnNode([&](Node& node) {
-      return to_fill ? node.pusher().GradientToFill(tensor_) : node.pusher().GradientOf(tensor_);
-    });
+    ASSIGN_OR_RETURN(float* const gradient, actor_->BatchGradient({tensor_}, to_fill));
     return TensorView<float>(gradient, rows(), spec_->cols());
   }
 
@@ -84,9 +72,7 @@ View OrEmpty(Actor& actor, int64_t batch, const absl::StatusOr<View>& view) {
 
 absl::StatusOr<int64_t> Batch::version(Param param) const {
   RETURN_IF_ERROR(Call::Check(*actor_, index_, "version", param).status());
-  return actor_->exchange().Access([&](Participant& participant) {
-    return participant.shared().VersionOf(actor_->OwnersOf(param));
-  });
+  return actor_->BatchVersion(param);
 }
 
 TensorView<const float> Batch::Pull(Param param) {
@@ -153,9 +139,7 @@ absl::Status Batch::AddGradient(Param param, std::span<const float> gradient) {
 
 absl::Status Batch::Push(Param param) {
   RETURN_IF_ERROR(Call::Check(*actor_, index_, "Push", param).status());
-  actor_->exchange().Update(Urgency::kMayWait, [&](Participant& participant) {
-    participant.current().pusher().Push(param.index);
-  });
+  actor_->Push(param);
   return absl::OkStatus();
 }
 
