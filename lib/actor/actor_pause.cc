@@ -57,13 +57,14 @@ absl::StatusOr<Actor::Tally> Actor::AgreeOnProgress() {
     return Tally{owner.version(), owner.stats()};
   });
   if (layout_.mode != Mode::kAsync) return own;
+  const Bookmark told{.progress = {.version = own.version, .stats = own.stats}};
   ASSIGN_OR_RETURN(const auto all,
-                   collectives_->Gather("the start of a pause",
-                                        {reinterpret_cast<const char*>(&own), sizeof own}));
+                   collectives_->Gather("the start of a pause", EncodeBookmark(told)));
   Tally worst{.stats = {.gradients_dropped = -1}};
   for (const int owner : plan_->owners()) {
-    Tally theirs;
-    all[owner].copy(reinterpret_cast<char*>(&theirs), sizeof theirs);
+    const std::optional<Bookmark> heard = DecodeBookmark(all[owner]);
+    if (!heard) return absl::InternalError(absl::StrCat("rank ", owner, " sent malformed counts"));
+    const Tally theirs{heard->progress.version, heard->progress.stats};
     if (theirs.stats.gradients_dropped > worst.stats.gradients_dropped) worst = theirs;
   }
   return worst;
