@@ -5,32 +5,28 @@
 #include <functional>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "transport/transport.h"
 
 namespace peertrain {
 
-// Null unless the message has a payload that is still being copied from a GPU.
-const Fence* FenceOf(const Message& message);
-
-// Requires a fence. False, with nothing sent, if the device has failed.
-[[nodiscard]] bool SendAfterFence(Transport& transport, Message message);
-
-// A thread that sends messages, in order, as their fences are passed. So a gradient travels while
-// the GPU goes on with backward, and no thread that has other work waits for it.
+// Sends a GPU worker's messages, each once its payload has reached the host. Gradients wait for
+// that on the courier's thread, so they travel while the GPU goes on with backward.
 class Courier {
  public:
-  // Once the device has failed, it calls `on_failure` and ends.
+  // `on_failure` is called by any thread that finds the device failed, in the place of sending.
   Courier(Transport& transport, std::function<void()> on_failure);
   ~Courier() { Stop(); }
 
-  // Requires a fence. Thread-safe.
-  void Post(Message message);
+  // As Transport::Send, but it waits for values that are still being copied. Thread-safe.
+  void Send(std::vector<Message> messages, Urgency urgency);
 
-  // Nothing is sent after this returns, so the transport may go.
+  // Its own thread sends nothing after this returns.
   void Stop();
 
  private:
+  void Post(Message message);
   void Serve();
 
   Transport& transport_;

@@ -125,33 +125,16 @@ void Exchange::Flush(std::unique_lock<std::mutex>& lock, Urgency urgency) {
     if (!outgoing.empty()) {
       Transport* transport = transport_.get();
       lock.unlock();
-      Send(*transport, std::move(outgoing), urgency);
+      if (courier_ != nullptr) {
+        courier_->Send(std::move(outgoing), urgency);
+      } else {
+        transport->Send(std::move(outgoing), urgency);
+      }
       lock.lock();
     }
     if (disconnecting_ || participant_ == nullptr || !participant_->shared().DeliverOwn()) return;
     // What the owner sends in reply to its own worker is not followed by a seal.
     urgency = Urgency::kNow;
-  }
-}
-
-// A gradient on a GPU waits for backward, so it goes to the courier. Values wait only for the
-// optimizer, and must not queue behind it: their wait is here, after all else has gone.
-void Exchange::Send(Transport& transport, std::vector<Message> messages, Urgency urgency) {
-  if (courier_ == nullptr) return transport.Send(std::move(messages), urgency);
-  std::vector<Message> ready;
-  std::vector<Message> answers;
-  for (Message& message : messages) {
-    if (FenceOf(message) == nullptr) {
-      ready.push_back(std::move(message));
-    } else if (std::holds_alternative<Gradient>(message.body)) {
-      courier_->Post(std::move(message));
-    } else {
-      answers.push_back(std::move(message));
-    }
-  }
-  transport.Send(std::move(ready), urgency);
-  for (Message& answer : answers) {
-    if (!SendAfterFence(transport, std::move(answer))) return ReportDeviceFailure();
   }
 }
 

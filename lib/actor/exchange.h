@@ -87,7 +87,6 @@ class Exchange {
   void Receive(std::vector<Message> messages);
   void Lose(int rank, const absl::Status& cause);
   void Flush(std::unique_lock<std::mutex>& lock, Urgency urgency);
-  void Send(Transport& transport, std::vector<Message> messages, Urgency urgency);
   void ReportDeviceFailure();
   void Spin(std::unique_lock<std::mutex>& lock);
   // These two require the lock.
