@@ -67,12 +67,13 @@ struct JobLayout {
     return std::max(2, mode == Mode::kStale ? staleness + 1 : 0);
   }
 
-  Encoding value_encoding() const {
-    return wire == Wire::kFp32 ? Encoding::kFloat32 : Encoding::kBfloat16;
+  // A pause sees the owners' values exactly.
+  Encoding ValueEncoding(bool for_pause) const {
+    return for_pause || wire == Wire::kFp32 ? Encoding::kFloat32 : Encoding::kBfloat16;
   }
   // Error feedback would need a remainder for every row of a table.
   Encoding GradientEncoding(bool by_rows) const {
-    return wire == Wire::kInt8 && !by_rows ? Encoding::kInt8 : value_encoding();
+    return wire == Wire::kInt8 && !by_rows ? Encoding::kInt8 : ValueEncoding(/*for_pause=*/false);
   }
 };
 

@@ -29,7 +29,7 @@ void Publisher::AnswerIfDue(int to, Latest& latest) {
   if (!latest.waiting || pull.version > version_ || pull.pause > pause_) return;
   latest.waiting = false;
   const JobLayout& layout = context_.layout;
-  const Encoding encoding = pull.pause > 0 ? Encoding::kFloat32 : layout.value_encoding();
+  const Encoding encoding = layout.ValueEncoding(pull.pause > 0);
   const bool snapshot = pull.pause == 0 && layout.steps_early();
 
   uint32_t sent = 0;

@@ -30,7 +30,7 @@ void Subscription::Ask(int64_t version) {
 }
 
 Encoding Subscription::encoding() const {
-  return order_->pause > 0 ? Encoding::kFloat32 : context_->layout.value_encoding();
+  return context_->layout.ValueEncoding(order_->pause > 0);
 }
 
 absl::Status Subscription::Receive(Values values) {
