@@ -86,8 +86,9 @@ absl::Status Actor::EndBatch(BatchResult result) {
                     "; it must be 0, or between 1e-15 and 1e15");
   }
   RETURN_IF_ERROR(rule_.ValidateTunings(result.tunings));
-  exchange_.Update(Urgency::kMayWait,
-                   [](Participant& participant) { participant.current().pusher().PushRest(); });
+  exchange_.Update(Urgency::kMayWait, [](Participant& participant) {
+    participant.current().pusher().PushRemaining();
+  });
   RETURN_IF_ERROR(AwaitDevice());
   time_.Enter(Phase::kWait);
   exchange_.Update(Urgency::kNow, [&](Participant& participant) {

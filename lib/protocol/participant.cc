@@ -125,7 +125,7 @@ void Participant::EndRound() {
     device_.Copy(shared_.ValuesOf(tensor), tensors[tensor].size(), change);
     device_.Add(-1, inner_->ValuesOf(tensor), tensors[tensor].size(), change);
   }
-  pusher.PushRest();
+  pusher.PushRemaining();
   if (prepared_) shared_.Prepare(*prepared_, {});
   // No peer needs this worker before it has the seal, so the wait holds nobody up.
   device_.EndTask();

@@ -36,7 +36,7 @@ struct ParticipantSpec {
 //   Prepare(task)        best just after the previous batch's Begin, but never within a pause; a
 //                        batch that has not begun may be prepared again, or give way to a pause
 //   Begin()              once ready()
-//   current().pusher()   in a batch: GradientOf, Push, and at last PushRest
+//   current().pusher()   in a batch: GradientOf, Push, and at last PushRemaining
 //   Device::EndTask      which waits for a GPU, so it is left to the caller
 //   EndBatch or EndPause the latter only once all workers have begun that pause or barrier
 class Participant {

@@ -112,13 +112,13 @@ void Pusher::Push(int tensor) {
     route.pieces_filling.push_back(std::move(piece));
     route.filling_size += size;
     ++route.pieces;
-    if (2 * route.filling_size >= plan.limits().largest) Dispatch(owner);
+    if (2 * route.filling_size >= plan.limits().largest) CloseMessage(owner);
   }
 }
 
-void Pusher::PushRest() {
+void Pusher::PushRemaining() {
   for (int tensor = 0; tensor < progress_.size(); ++tensor) Push(tensor);
-  for (int rank = 0; rank < routes_.size(); ++rank) Dispatch(rank);
+  for (int rank = 0; rank < routes_.size(); ++rank) CloseMessage(rank);
 }
 
 void Pusher::End(const BatchOutcome& outcome) {
@@ -151,7 +151,7 @@ void Pusher::Grant(int owner, int64_t summed) {
   SendWhatHasCredit(owner);
 }
 
-void Pusher::Dispatch(int owner) {
+void Pusher::CloseMessage(int owner) {
   Route& route = routes_[owner];
   if (route.pieces_filling.empty()) return;
   Payload payload;

@@ -40,8 +40,8 @@ class Pusher {
   void Push(int tensor);
   bool pushed(int tensor) const { return progress_[tensor] >= Progress::kPushed; }
   // Pushes what is left, and holds no piece back for company any more.
-  void PushRest();
-  // Seals the batch. Requires PushRest, and then Device::EndTask.
+  void PushRemaining();
+  // Seals the batch. Requires PushRemaining, and then Device::EndTask.
   void End(const BatchOutcome& outcome);
 
   // `owner` has summed every batch before `summed`.
@@ -76,7 +76,7 @@ class Pusher {
   std::optional<int> OwnerYetToSum(const Buffer& buffer) const;
   Region RegionOf(int tensor) const;
   float* RoomToPack(int tensor, int64_t size);
-  void Dispatch(int owner);
+  void CloseMessage(int owner);
   void SendWhatHasCredit(int owner);
 
   Context& context_;

@@ -182,7 +182,7 @@ class Player {
       return true;
     }
     for (int tensor = 0; tensor <= kTable; ++tensor) node_.pusher().GradientOf(tensor)[2] = 1;
-    node_.pusher().PushRest();
+    node_.pusher().PushRemaining();
     device_->EndTask();
     node_.EndBatch({});
     PrepareNext();

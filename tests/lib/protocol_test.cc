@@ -83,7 +83,7 @@ class TwoWorkers {
   }
   void FinishOwnBatch(float gradient, double weight = 1) {
     *node->pusher().GradientOf(0) = gradient;
-    node->pusher().PushRest();
+    node->pusher().PushRemaining();
     node->EndBatch({.weight = weight});
     node->TakeOutgoing();
     node->DeliverOwn();

@@ -121,7 +121,7 @@ absl::Status SimulatedWorker::BeginBatch() {
     if (workload_.Uses(batch, tensor)) Then([=, this] { Backward(batch, tensor); });
   }
   if (scenario_.faults.meddle) Then([this] { scenario_.faults.meddle(participant_); });
-  Then([this] { participant_.current().pusher().PushRest(); });
+  Then([this] { participant_.current().pusher().PushRemaining(); });
   steps_.push_back({[this, batch, seen = std::move(seen)] {
     if (SeenByBatch(batch) != seen) return Broken("values changed within batch ", batch);
     device_.EndTask();

@@ -257,7 +257,7 @@ void Process::EndBatch() {
     if (!workload.Uses(batch_, tensor)) continue;
     workload.AddGradient(batch_, tensor, node.ValuesOf(tensor), node.pusher().GradientOf(tensor));
   }
-  node.pusher().PushRest();
+  node.pusher().PushRemaining();
   device_.EndTask();
   const BatchResult result = workload.Result(batch_);
   participant_->EndBatch(result.loss, result.weight);
