@@ -36,7 +36,8 @@ target_include_directories(peer_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DI
 target_link_libraries(peer_messages PUBLIC protobuf::libprotobuf)
 
 peertrain_fuzzer(wire_fuzzer
-  SOURCES transport/frame.cc protocol/*.cc model/*.cc optim/*.cc device/cpu/*.cc device/square_sum.cc
+  SOURCES transport/frame.cc transport/peer_wire.cc protocol/*.cc model/*.cc optim/*.cc
+          device/cpu/*.cc device/square_sum.cc
   LINK peer_messages hwy::hwy)
 
 peertrain_fuzzer(checkpoint_fuzzer
