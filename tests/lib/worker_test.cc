@@ -167,6 +167,9 @@ TEST_CASE("A bad model, optimizer or option is named at the join") {
   short_of_values.Add({"dense", "W"}, {2, 3}, std::vector<float>(5));
   CheckBadInput(JoinAndRun(kAlone, {Descend}, short_of_values),
                 "dense/W has shape [2, 3], which is 6 values, but was given 5");
+  Model rebuilt;
+  rebuilt.Add({"dense", "W"}, {7}, short_of_values.params()[0].initializer);
+  CheckBadInput(JoinAndRun(kAlone, {Descend}, rebuilt), "7 values, but was given 5");
   Model not_a_number;
   not_a_number.Add({"dense", "W"}, {2}, Constant(std::nanf("")));
   CheckBadInput(JoinAndRun(kAlone, {Descend}, not_a_number), "dense/W");
