@@ -119,8 +119,9 @@ absl::StatusOr<Arguments> ParseArguments(Words words) {
     return BadInput(absl::Utf8SafeCEscape(error.what()), "; see peertrain-launch --help");
   }
   if (const Words unknown = app.remaining(); !unknown.empty()) {
-    return BadInput("unknown option ", absl::Utf8SafeCEscape(unknown.front()),
-                    ": the trainer's options go after the config; see peertrain-launch --help");
+    return BadInput(
+        "unknown option ", absl::Utf8SafeCEscape(unknown.front()),
+        ": if it is the trainer's, put it after the config; see peertrain-launch --help");
   }
   arguments.rest.assign(rest, words.end());
   if (arguments.status) RETURN_IF_ERROR(CheckStatusStandsAlone(app, arguments.rest));

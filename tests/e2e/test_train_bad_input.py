@@ -92,7 +92,10 @@ def test_labels_cannot_steer_the_terminal(job, tmp_path):
         (["--workers", 0], "--workers"),
         (["--batches-per-update", "many"], "--batches-per-update"),
         (["--output", ""], "is empty"),
-        (["--colour"], "--colour"),
+        (["--colour"], "unknown option `--colour`\n"),
+        (["--worker", 2], "`--worker`: did you mean --workers?"),
+        (["--hosts=a:2"], "`--hosts`: give it to peertrain-launch"),
+        (["--code", "functions.py"], "python -m spacy peertrain train"),
         (["--paths.trian", "x.spacy"], "did you mean train?"),
         (["--vars.width", 16384, "--components.tok2vec.model.encode.depth", 256], "lower its"),
     ],
@@ -105,6 +108,7 @@ def test_usage(job):
     assert_refused(job.run(), "no command")
     assert_refused(job.run("trian"), "did you mean train?")
     assert_refused(job.run("train"), "config")
+    assert_refused(job.run("convert", "a", "--ouput", "b"), "did you mean --output?")
     assert "--batches-per-update" in succeeded(job.run("train", "--help")).stdout
     assert succeeded(job.run("--version")).stdout.startswith("peertrain ")
 
