@@ -90,6 +90,7 @@ def test_a_file_is_replaced_only_by_force(job, tmp_path):
         (["-", "-p", ","], "nothing to train"),
         (["-", "-l", "ja"], "special tokenizer"),
         (["-", "-o", "speed"], "use efficiency or accuracy"),
+        (["-o", "config.cfg"], "takes no flag"),
         (["-", "-p", "textcat", "--vectors", "v.txt"], "no use of --vectors"),
         (["-", "--vectors", "${x}"], "another name"),
         (["config", "-", "--gpu"], "`--gpu` was not expected"),

@@ -39,14 +39,16 @@ absl::StatusOr<std::string> OutputOf(const std::string& first,
                   " was not expected\nSee `peertrain init --help`.");
 }
 
+// Checked in the parse, so that `init -o FILE` is not told that its output is missing.
+std::string CheckOptimize(const std::string& text) {
+  if (text == "efficiency" || text == "accuracy") return "";
+  return Excerpt(text) + " is unknown: use efficiency or accuracy. The file's name takes no flag";
+}
+
 absl::Status RunInit(const CLI::App& init, InitFlags& flags) {
   ASSIGN_OR_RETURN(const std::string output, OutputOf(flags.output, init.remaining()));
   StarterChoices& choices = flags.choices;
   choices.for_accuracy = flags.optimize == "accuracy";
-  if (!choices.for_accuracy && flags.optimize != "efficiency") {
-    return BadInput("--optimize ", Excerpt(flags.optimize),
-                    " is unknown: use efficiency or accuracy");
-  }
   choices.components = absl::StrSplit(flags.pipeline, absl::ByAnyChar(", "), absl::SkipEmpty());
   // It is added where it is needed.
   std::erase(choices.components, "tok2vec");
@@ -81,7 +83,8 @@ CommandAction DeclareInit(CLI::App& command) {
   command.add_option("-p,--pipeline", flags->pipeline, "Components, with commas (default: ner)")
       ->type_name(absl::StrJoin(kStarterComponents, "|"));
   command.add_option("-o,--optimize", flags->optimize, "Default: efficiency, a smaller model")
-      ->type_name("efficiency|accuracy");
+      ->type_name("efficiency|accuracy")
+      ->check(CLI::Validator(CheckOptimize, ""));
   AddPath(command, "--vectors", "PATH", flags->choices.vectors,
           "Static vectors: a pipeline, a package, or word2vec, GloVe or fastText");
   command.add_flag("-F,--force", flags->force, "Replace the file if it exists");
