@@ -42,9 +42,9 @@ def test_predictions_keep_their_order_on_any_number_of_workers(job, model, sampl
     texts = tmp_path / "texts.jsonl"
     texts.write_text("".join(json.dumps({"text": doc["text"]}) + "\n" for doc in docs))
     outputs = []
-    for command, workers in (("predict", 1), ("parse", 3)):
+    for command, threads in (("predict", "--threads=1"), ("parse", "--workers=3")):
         output = tmp_path / f"{command}.jsonl"
-        succeeded(job.run(command, model, texts, "--output", output, "--workers", workers))
+        succeeded(job.run(command, model, texts, "--output", output, threads))
         outputs.append(output.read_text())
     assert outputs[0] == outputs[1]
     found = [json.loads(line) for line in outputs[0].splitlines()]

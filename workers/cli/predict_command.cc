@@ -19,7 +19,7 @@ CommandAction DeclarePredict(CLI::App& command) {
       ->required();
   AddPath(command, "-o,--output", "FILE", options->output, "A .jsonl or .spacy file")->required();
   command
-      .add_option("-w,--workers,--n-workers", options->threads,
+      .add_option("-w,--workers,--n-workers,--threads", options->threads,
                   "Threads (default: all cores); the output is the same for any")
       ->type_name("N")
       ->check(Count(kMaxThreads));
