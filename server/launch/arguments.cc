@@ -69,7 +69,7 @@ void DeclareHostFlags(CLI::App& app, Arguments& arguments) {
                "Copy the program, and the files that its arguments name, to each host");
   DeclareRepeated(app, "--stage-file", "PATH", arguments.stage_files,
                   "Stage this file or folder too; may be repeated");
-  Declare(app, "--address", "HOST:PORT", arguments.address,
+  Declare(app, "--coordinator", "HOST:PORT", arguments.coordinator,
           "Use no ssh: this command is run on each host, and they meet at the first");
   Declare(app, "--join-timeout", "SECONDS", arguments.join_timeout,
           "How long to wait for hosts and workers at the start; by default 60");

@@ -25,7 +25,7 @@ struct Arguments {
   std::optional<std::string> join_timeout;
   std::optional<std::string> hosts;
   std::optional<std::string> hostfile;
-  std::optional<std::string> address;
+  std::optional<std::string> coordinator;
   std::optional<std::string> ssh;
   bool stage = false;
   std::vector<std::string> stage_files;

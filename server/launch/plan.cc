@@ -196,7 +196,7 @@ absl::StatusOr<Plan> MakePlan(const Words& words, const std::string& own_path) {
   ASSIGN_OR_RETURN(plan.job, ReadJobFlags(arguments.job, plan.workers));
   ASSIGN_OR_RETURN(plan.join_timeout, ReadSeconds({"PEERTRAIN_JOIN_TIMEOUT", "--join-timeout",
                                                    arguments.join_timeout}));
-  if (arguments.address) RETURN_IF_ERROR(PlanOwnPart(*arguments.address, plan));
+  if (arguments.coordinator) RETURN_IF_ERROR(PlanOwnPart(*arguments.coordinator, plan));
   plan.says_address = arguments.job.listen || (!plan.hosts.empty() && !plan.self_check);
   // A self-check that loses a worker has failed.
   if (plan.self_check) plan.max_restarts = 0;

@@ -23,16 +23,16 @@ absl::Status CheckHostFlags(const Arguments& arguments) {
   if (has_hosts && arguments.join) {
     return BadInput("--join adds workers on its own host: leave out the hosts, and run it there");
   }
-  if (arguments.address && !has_hosts) {
-    return BadInput("--address needs --hosts or --hostfile, to tell each host its ranks");
+  if (arguments.coordinator && !has_hosts) {
+    return BadInput("--coordinator needs --hosts or --hostfile, to tell each host its ranks");
   }
   const char* for_ssh = arguments.ssh                    ? "--ssh"
                         : arguments.stage                ? "--stage"
                         : !arguments.stage_files.empty() ? "--stage-file"
                                                          : nullptr;
-  if (for_ssh == nullptr || (has_hosts && !arguments.address)) return absl::OkStatus();
+  if (for_ssh == nullptr || (has_hosts && !arguments.coordinator)) return absl::OkStatus();
   return BadInput(for_ssh, " is for hosts that are reached through ssh: ",
-                  has_hosts ? "leave out --address" : "give --hosts or --hostfile");
+                  has_hosts ? "leave out --coordinator" : "give --hosts or --hostfile");
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ absl::Status PlanHosts(const Arguments& arguments, Plan& plan) {
     ASSIGN_OR_RETURN(std::vector<Host> entries,
                      arguments.hosts ? ParseHosts(*arguments.hosts)
                                      : ReadHostfile(arguments.hostfile.value_or("")));
-    plan.over_ssh = !arguments.address;
+    plan.over_ssh = !arguments.coordinator;
     MarkLocal(entries, /*look_up_names=*/!plan.over_ssh);
     ASSIGN_OR_RETURN(plan.hosts, DealRanks(entries, workers));
     workers = plan.hosts.back().first_rank + plan.hosts.back().workers;
@@ -95,14 +95,14 @@ absl::Status PlanVariables(const Arguments& arguments, Plan& plan) {
 
 absl::Status PlanOwnPart(const std::string& address, Plan& plan) {
   if (HostOf(address).value_or("").empty() || PortOf(address) == 0) {
-    return BadInput("--address is \"", absl::Utf8SafeCEscape(address),
+    return BadInput("--coordinator is \"", absl::Utf8SafeCEscape(address),
                     "\": give the first host's name or address and a port, as in a:7070");
   }
-  if (!plan.job.listen.empty()) return BadInput("give --address or --listen, not both");
+  if (!plan.job.listen.empty()) return BadInput("give --coordinator or --listen, not both");
   if (plan.hosts.size() > 1 && plan.job.credentials.empty()) {
     return BadInput(
-        "--address needs --credentials FILE: a file in a folder that all hosts share, or a copy on "
-        "each; `peertrain-launch --workers 1 --credentials FILE` makes one");
+        "--coordinator needs --credentials FILE: a file in a folder that all hosts share, or a "
+        "copy on each; `peertrain-launch --workers 1 --credentials FILE` makes one");
   }
   const auto own = std::ranges::find_if(plan.hosts, &Host::local);
   if (own == plan.hosts.end()) {

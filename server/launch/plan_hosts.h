@@ -10,7 +10,7 @@ namespace peertrain::server {
 absl::Status PlanHosts(const Arguments& arguments, Plan& plan);
 // Those of --env and, for ssh, those that workers would have inherited of the launcher's settings.
 absl::Status PlanVariables(const Arguments& arguments, Plan& plan);
-// For --address, once the job's settings are read: makes this the first host's launcher, or
+// For --coordinator, once the job's settings are read: makes this the first host's launcher, or
 // another's.
 absl::Status PlanOwnPart(const std::string& address, Plan& plan);
 

@@ -194,7 +194,7 @@ def test_interface_chooses_another_network(cluster, steady, undisturbed):
 
 
 def test_the_same_command_on_each_host(cluster, steady, undisturbed):
-    options = ["--hosts", "host1:1,host2:2,host3:1", "--address", "host1:7070", "--threads", 1]
+    options = ["--hosts", "host1:1,host2:2,host3:1", "--coordinator", "host1:7070", "--threads", 1]
     options += ["--credentials", steady.folder / "credentials"]
     runs = [Run(cluster.on(host), *options, *steady.command()) for host in (3, 2, 1)]
     last, second, _ = runs

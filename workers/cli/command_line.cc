@@ -15,9 +15,9 @@ namespace {
 
 // The launcher's flags that `train` and `pretrain` do not pass on to it.
 constexpr std::string_view kOnlyTheLaunchers[] = {
-    "address", "credentials", "dry-run",   "env",   "hostfile",
-    "hosts",   "insecure",    "interface", "join",  "listen",
-    "no-bind", "port-range",  "ssh",       "stage", "stage-file"};
+    "coordinator", "credentials", "dry-run",   "env",   "hostfile",
+    "hosts",       "insecure",    "interface", "join",  "listen",
+    "no-bind",     "port-range",  "ssh",       "stage", "stage-file"};
 
 // What to say after an unknown flag's name, which comes without its dashes.
 std::string AdviceOnFlag(const CLI::App& command, const std::string& name) {
