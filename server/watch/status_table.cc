@@ -29,12 +29,12 @@ std::string Aligned(const std::vector<Row>& rows) {
   return text;
 }
 
-std::string InBinaryUnits(int64_t bytes) {
-  constexpr const char* kUnits[] = {"KiB", "MiB", "GiB"};
-  if (bytes < 1024) return absl::StrCat(bytes, " B");
-  double amount = static_cast<double>(bytes) / 1024;
+std::string InUnits(int64_t bytes) {
+  constexpr const char* kUnits[] = {"kB", "MB", "GB"};
+  if (bytes < 1000) return absl::StrCat(bytes, " B");
+  double amount = static_cast<double>(bytes) / 1000;
   size_t unit = 0;
-  for (; amount >= 1024 && unit + 1 < std::size(kUnits); ++unit) amount /= 1024;
+  for (; amount >= 1000 && unit + 1 < std::size(kUnits); ++unit) amount /= 1000;
   return absl::StrFormat("%.1f %s", amount, kUnits[unit]);
 }
 
@@ -113,7 +113,7 @@ std::string StatusTable(const std::string& address, const Description& job) {
     total += speed;
     rows.push_back({absl::StrCat(each.member.rank), absl::Utf8SafeCEscape(each.member.host),
                     AddressOf(each.member), absl::Utf8SafeCEscape(each.member.device),
-                    InBinaryUnits(each.pulse.shard_bytes), absl::StrCat(each.pulse.version),
+                    InUnits(each.pulse.shard_bytes), absl::StrCat(each.pulse.version),
                     as_speed(speed), WaitingShare(each.pulse.worker.seconds), Doing(each)});
   }
   if (job.epoch > 0) {

@@ -28,7 +28,7 @@ def test_status_shows_each_worker(steady, launcher):
     table = status(launcher, address)
     assert table.lines[0] == f"the job at {address} runs on 4 workers"
     assert table.lines[1].endswith("100.0% of gradients used")
-    rows = table.find(r"^(\d) .* 127\.0\.0\.1:\d+ +cpu +23\.4 KiB +[1-9]\d* ")
+    rows = table.find(r"^(\d) .* 127\.0\.0\.1:\d+ +cpu +24\.0 kB +[1-9]\d* ")
     assert [row[1] for row in rows] == list("0123")
     assert table.lines[0] in status(launcher).lines
     steady.finish(run)
