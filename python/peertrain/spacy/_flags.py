@@ -58,7 +58,14 @@ def path(text: str) -> str:
 def add_shared_flags(parser: Parser, output: str) -> None:
     add = parser.add_argument
     add("-o", "--output", "--output-path", type=path, help=output)
-    add("-w", "--n-workers", "--workers", dest="workers", type=at_least(1), metavar="N")
+    add(
+        "-w",
+        "--workers",
+        "--n-workers",
+        type=at_least(1),
+        metavar="N",
+        help="how many to start",
+    )
     add("-a", "--address", type=path, help="run on this Ray cluster: auto, or HOST:PORT")
     add("-c", "--code", type=path, metavar="FILE", help="Python code with registered functions")
     add("-V", "-VV", "--verbose", action="store_true", help="show more")
@@ -66,7 +73,8 @@ def add_shared_flags(parser: Parser, output: str) -> None:
         "--engine",
         choices=["auto", "native", "proxy"],
         default="auto",
-        help="peertrain's own layers, or spaCy's (default: native, where it supports everything)",
+        help="native is peertrain's own layers, and proxy spaCy's; auto, the default, is native "
+        "where that supports everything",
     )
     gpus = parser.add_mutually_exclusive_group().add_argument
     gpus("-g", "--gpu-id", type=at_least(-1), metavar="ID", help="one GPU each, from this id on")
