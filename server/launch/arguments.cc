@@ -69,7 +69,7 @@ void DeclareHostFlags(CLI::App& app, Arguments& arguments) {
                "Copy the program, and the files that its arguments name, to each host");
   DeclareRepeated(app, "--stage-file", "PATH", arguments.stage_files,
                   "Stage this file or folder too; may be repeated");
-  Declare(app, "--address", "HOST:PORT", arguments.address,
+  Declare(app, "--coordinator", "HOST:PORT", arguments.coordinator,
           "Use no ssh: this command is run on each host, and they meet at the first");
   Declare(app, "--join-timeout", "SECONDS", arguments.join_timeout,
           "How long to wait for hosts and workers at the start; by default 60");
@@ -119,8 +119,9 @@ absl::StatusOr<Arguments> ParseArguments(Words words) {
     return BadInput(absl::Utf8SafeCEscape(error.what()), "; see peertrain-launch --help");
   }
   if (const Words unknown = app.remaining(); !unknown.empty()) {
-    return BadInput("unknown option ", absl::Utf8SafeCEscape(unknown.front()),
-                    ": the trainer's options go after the config; see peertrain-launch --help");
+    return BadInput(
+        "unknown option ", absl::Utf8SafeCEscape(unknown.front()),
+        ": if it is the trainer's, put it after the config; see peertrain-launch --help");
   }
   arguments.rest.assign(rest, words.end());
   if (arguments.status) RETURN_IF_ERROR(CheckStatusStandsAlone(app, arguments.rest));
