@@ -86,7 +86,7 @@ def measure_mode_scores(reference: Job, cores: list[int]) -> None:
         "--wire int8",
     ):
         note(f"scores: {flags}")
-        job = replace(reference, flags=tuple(flags.split()))
+        job = replace(reference, flags=(*flags.split(), "--no-word-dropout"))
         runs = [train_peertrain(job.changed({"system.seed": seed}), cores) for seed in SEEDS]
         used = statistics.mean(run.share_used for run in runs)
         sent = statistics.mean(run.payload_bytes_per_batch for run in runs)

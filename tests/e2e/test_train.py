@@ -105,6 +105,20 @@ def test_a_setting_changes_the_model(job, plain_hash, setting):
     assert job.train(*setting)["params_sha256"] != plain_hash
 
 
+def test_word_dropout_is_told_of_and_can_be_turned_off(job, plain_hash):
+    assert "also hides rare words" in job.try_train().stdout
+    without = job.try_train("--no-word-dropout")
+    assert "rare words" not in without.stdout
+    assert job.summary()["params_sha256"] != plain_hash
+
+
+def test_a_config_without_dropout_hides_no_words(job):
+    expected = job.train("--training.dropout", 0)["params_sha256"]
+    result = job.try_train("--training.dropout", 0, "--no-word-dropout")
+    assert "--no-word-dropout has no effect" in result.stderr
+    assert job.summary()["params_sha256"] == expected
+
+
 def test_evaluating_does_not_change_the_model(job, plain_hash):
     assert job.train("--training.eval_frequency", 3)["params_sha256"] == plain_hash
 

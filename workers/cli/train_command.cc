@@ -136,6 +136,9 @@ void AddTrainFlags(CLI::App& train, TrainFlags& flags) {
   train.add_flag_callback(
       "--no-scale-lr", [&options] { options.exchange.no_scale_lr = true; },
       "Do not multiply Adam's rate by the square root of K");
+  train.add_flag_callback(
+      "--no-word-dropout", [&options] { options.no_word_dropout = true; },
+      "Do not hide rare words from an NER while it trains");
   AddPath(train, "--tokenizer", "DIR", options.tokenizer,
           "Take the tokenizer's rules from this spaCy pipeline");
   train.add_flag("-V,--verbose", options.verbosity,

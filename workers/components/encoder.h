@@ -3,6 +3,7 @@
 #include "components/batch_layout.h"
 #include "components/head.h"
 #include "components/token_rows.h"
+#include "components/word_dropout.h"
 #include "nn/params.h"
 
 namespace peertrain::trainer {
@@ -15,7 +16,7 @@ class Encoder {
   // `rows` and `docs` tell of the same tokens. What depends on the distinct words is padded to
   // `words` of them.
   virtual void LayOut(const TokenRows& rows, const DocRows& docs, int64_t words,
-                      EncoderLayout& layout) = 0;
+                      const WordDropout& hidden, EncoderLayout& layout) = 0;
   // The largest that LayOut can make of as many rows, with only its sizes right.
   virtual void LayOutBlank(int64_t rows, EncoderLayout& layout) const = 0;
   // For the calls below, during which the layout must hold still.

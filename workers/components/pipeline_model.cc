@@ -117,11 +117,15 @@ int64_t BytesOf(const BatchLayout& layout) {
 }  // namespace
 
 struct PipelineModel::Parts {
-  Parts(Device& device, const ModelSpec& spec, const WordTable& words, int64_t slice_rows)
-      : device(device), spec(spec), slice_rows(slice_rows), rows(words, spec.margin()) {}
+  Parts(Device& device, const ModelSpec& spec, const WordTable& words, const ModelOptions& options)
+      : device(device),
+        spec(spec),
+        slice_rows(options.slice_rows),
+        word_counts(options.word_counts),
+        rows(words, spec.margin()) {}
 
   // Fills in the layout's slots and encoders from `rows`, and docs.rows.
-  void LayOutRows(BatchLayout& layout);
+  void LayOutRows(const WordDropout& hidden_from_ner, BatchLayout& layout);
   BatchLayout Blank(int64_t padded_rows) const;
   void FindTouchedRows(TableLayout& table);
   void Upload(const BatchLayout& layout);
@@ -135,6 +139,7 @@ struct PipelineModel::Parts {
   Device& device;
   ModelSpec spec;
   int64_t slice_rows;
+  std::span<const int64_t> word_counts;
   std::vector<Declared<Encoder>> encoders;
   // One of those, or null.
   TransformerEncoder* transformer = nullptr;
@@ -156,7 +161,7 @@ struct PipelineModel::Parts {
 
 PipelineModel::PipelineModel(Device& device, const ModelSpec& spec, const WordTable& words,
                              Model& model, const ModelOptions& options)
-    : parts_(std::make_unique<Parts>(device, spec, words, options.slice_rows)) {
+    : parts_(std::make_unique<Parts>(device, spec, words, options)) {
   const ParamOptions tables{.row_transport = options.row_transport};
   for (int i = 0; i < std::ssize(spec.encoders); ++i) {
     const auto make = [&](Model& to) -> std::unique_ptr<Encoder> {
@@ -190,7 +195,7 @@ int64_t PipelineModel::UploadBytes(int64_t rows) const {
   return (PaddedRows(rows) + kSample - 1) / kSample * BytesOf(parts_->Blank(kSample));
 }
 
-void PipelineModel::Parts::LayOutRows(BatchLayout& layout) {
+void PipelineModel::Parts::LayOutRows(const WordDropout& hidden_from_ner, BatchLayout& layout) {
   layout.slots.indices = rows.slots();
   int64_t words = std::ssize(rows.distinct());
   if (device.is_gpu()) {
@@ -199,8 +204,11 @@ void PipelineModel::Parts::LayOutRows(BatchLayout& layout) {
   }
   docs.rows = std::max<int64_t>(0, layout.slots.rows() - 2 * spec.margin());
   layout.encoders.resize(encoders.size());
-  for (size_t i = 0; i < encoders.size(); ++i) {
-    encoders[i].layers->LayOut(rows, docs, words, layout.encoders[i]);
+  const HeadSpec* ner = spec.Find(HeadKind::kNer);
+  for (int i = 0; i < std::ssize(encoders); ++i) {
+    const WordDropout hidden =
+        ner != nullptr && ner->encoder == i ? hidden_from_ner : WordDropout();
+    encoders[i].layers->LayOut(rows, docs, words, hidden, layout.encoders[i]);
   }
 }
 
@@ -241,7 +249,7 @@ void PipelineModel::LayOut(DocRefs docs, Random random, BatchLayout& layout) {
         {&doc, place, doc.context_before, size - doc.context_after, first + doc.context_before});
   }
   layout.random = random;
-  p.LayOutRows(layout);
+  p.LayOutRows({p.word_counts, random.Fork("words")}, layout);
   layout.heads.resize(p.heads.size());
   for (size_t i = 0; i < p.heads.size(); ++i) {
     p.heads[i].layers->LayOut(p.docs, random, layout.heads[i]);
@@ -360,7 +368,7 @@ Place PipelineModel::Parts::PredictSlice(DocRefs all, Place from, int64_t size,
   if (docs.parts.empty()) return {all.size(), 0};
 
   uploaded = nullptr;
-  LayOutRows(slice);
+  LayOutRows({}, slice);
   slots.Upload(slice.slots);
   std::vector<ConstMatrix> encoded(encoders.size());
   for (const size_t head : stage) {

@@ -24,6 +24,9 @@ struct ModelOptions {
   // Predict takes up to this many rows at a time. On a CPU they should stay in its threads' caches.
   int64_t slice_rows = kCachedSliceRows;
   TransformerBudget transformer;
+  // If there are any, the NER's encoder trains with a WordDropout by these. They must outlive the
+  // model.
+  std::span<const int64_t> word_counts;
 
   static constexpr int64_t kCachedSliceRows = 572;
   // The spans at a slice's ends are computed twice, so a transformer's slices are long.

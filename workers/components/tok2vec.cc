@@ -48,11 +48,13 @@ Tok2Vec::Tok2Vec(Device& device, Model& model, const ModelSpec& pipeline, int in
       encoder_(MakeEncoder(device, model, pipeline.encoders[index])) {
   for (const std::string& attr : pipeline.encoders[index].attrs) {
     columns_.push_back(pipeline.ColumnOf(attr));
+    names_word_.push_back(NamesWord(attr));
     lookups_.emplace_back(device);
   }
 }
 
-void Tok2Vec::LayOut(const TokenRows& rows, const DocRows&, int64_t words, EncoderLayout& layout) {
+void Tok2Vec::LayOut(const TokenRows& rows, const DocRows&, int64_t words,
+                     const WordDropout& hidden, EncoderLayout& layout) {
   layout.tables.resize(tables_.size());
   for (size_t i = 0; i < tables_.size(); ++i) {
     layout.tables[i].param = tables_[i].param();
@@ -60,7 +62,9 @@ void Tok2Vec::LayOut(const TokenRows& rows, const DocRows&, int64_t words, Encod
     lookups.per_row = HashEmbed::kRowsPerFeature;
     lookups.indices.clear();
     for (const WordId word : rows.distinct()) {
-      for (const uint32_t row : tables_[i].RowsOf(words_.Feature(word, columns_[i]))) {
+      uint64_t feature = words_.Feature(word, columns_[i]);
+      if (names_word_[i]) feature = hidden.StandIn(word).value_or(feature);
+      for (const uint32_t row : tables_[i].RowsOf(feature)) {
         lookups.indices.push_back(static_cast<int32_t>(row));
       }
     }

@@ -19,7 +19,7 @@ class Tok2Vec final : public Encoder {
   Tok2Vec(Device& device, Model& model, const ModelSpec& pipeline, int index,
           const WordTable& words, ParamOptions table_options);
 
-  void LayOut(const TokenRows& rows, const DocRows& docs, int64_t words,
+  void LayOut(const TokenRows& rows, const DocRows& docs, int64_t words, const WordDropout& hidden,
               EncoderLayout& layout) override;
   void LayOutBlank(int64_t words, EncoderLayout& layout) const override;
   void Upload(const EncoderLayout& layout) override;
@@ -43,6 +43,8 @@ class Tok2Vec final : public Encoder {
   // Of the WordTable: by table, and for the static vectors' key.
   std::vector<int> columns_;
   int key_column_;
+  // By table.
+  std::vector<bool> names_word_;
   VectorsSpec vectors_;
   bool unknown_takes_last_vector_;
   std::vector<HashEmbed> tables_;

@@ -86,7 +86,7 @@ void TransformerEncoder::WeighPieces(int64_t rows, EncoderLayout& layout) const 
   }
 }
 
-void TransformerEncoder::LayOut(const TokenRows&, const DocRows& docs, int64_t,
+void TransformerEncoder::LayOut(const TokenRows&, const DocRows& docs, int64_t, const WordDropout&,
                                 EncoderLayout& layout) {
   layout = {};
   BeginPack(layout);

@@ -23,7 +23,7 @@ class TransformerEncoder final : public Encoder {
   // In all of its spans.
   int64_t CountPieces(const Doc& doc);
 
-  void LayOut(const TokenRows& rows, const DocRows& docs, int64_t words,
+  void LayOut(const TokenRows& rows, const DocRows& docs, int64_t words, const WordDropout& hidden,
               EncoderLayout& layout) override;
   void LayOutBlank(int64_t rows, EncoderLayout& layout) const override;
   void Upload(const EncoderLayout& layout) override { layout_ = &layout; }

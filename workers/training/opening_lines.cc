@@ -56,6 +56,16 @@ void PrintCuts(const TrainingData& data, const PassSizes& sizes) {
   }
 }
 
+void PrintWordDropout(bool suits, bool turned_off) {
+  if (suits && !turned_off) {
+    PrintLine("Dropout    also hides rare words at times (--no-word-dropout keeps them)");
+  } else if (!suits && turned_off) {
+    PrintWarning(
+        "--no-word-dropout has no effect: words are hidden only from an NER's new tok2vec, and "
+        "only when training.dropout is above 0");
+  }
+}
+
 void PrintUpdates(const Worker& worker, const ModeOptions& exchange, const BatchPlan& plan,
                   double rate_scale) {
   PrintLine("Mode       " + exchange.Describe());
@@ -137,6 +147,7 @@ void PrintOpeningLines(const TrainingParts& parts, const Setup& setup) {
   PrintModel(setup.parameters);
   PrintData(parts.data, parts.config.training);
   PrintCuts(parts.data, parts.pass_sizes);
+  PrintWordDropout(setup.suits_word_dropout, parts.options.no_word_dropout);
   PrintUpdates(parts.worker, parts.options.exchange, parts.plan, parts.rate_scale);
   PrintRecovery(parts.options, parts.record, setup.inherited);
   PrintSettings(parts.config, parts.options);

@@ -12,6 +12,7 @@ struct Setup {
   int64_t reserved_gpu_bytes = 0;
   // Whether the job goes on from a checkpoint.
   bool inherited = false;
+  bool suits_word_dropout = false;
 };
 
 // Tells of the workers, the model, the data and the settings, with their warnings.

@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "components/pipeline_model.h"
 #include "components/spacy_layout.h"
+#include "components/word_dropout.h"
 #include "config/config.h"
 #include "peertrain/worker.h"
 #include "training/batch_plan.h"
@@ -37,6 +38,15 @@ bool ScalesRate(const ModeOptions& exchange, const OptimizerConfig& optimizer,
                 const Pipeline& start) {
   return !exchange.no_scale_lr && exchange.StepsOnFreshMean() && optimizer.adam &&
          TrainsCnnFromScratch(start);
+}
+
+// A word that is rare in this corpus may be well known to trained tables.
+bool SuitsWordDropout(const TrainingConfig& training, const Pipeline& start) {
+  const HeadSpec* ner = start.layout.spec.Find(HeadKind::kNer);
+  if (ner == nullptr || training.dropout == 0) return false;
+  const EncoderSpec& encoder = start.layout.spec.encoders[ner->encoder];
+  return !encoder.frozen && std::ranges::any_of(encoder.attrs, NamesWord) &&
+         !start.tensors.contains(encoder.prefix + "embed.0/E");
 }
 
 // The schedule's name leaves K out, so that --allow-inexact can change it.
@@ -116,9 +126,12 @@ absl::Status Train(TrainOptions options) {
   if (memory.plan) KeepWithJob(*memory.plan, heritage, options);
   const PassSizes& pass_sizes = memory.sizes;
 
+  const bool suits_word_dropout = SuitsWordDropout(training, data.pipeline);
+  ModelOptions model_options = ModelOptionsFor(memory, placement.threads);
+  if (suits_word_dropout && !options.no_word_dropout)
+    model_options.word_counts = data.train.word_counts;
   Model model;
-  PipelineModel network(layers.device(), spec, data.lexicon.table(), model,
-                        ModelOptionsFor(memory, placement.threads));
+  PipelineModel network(layers.device(), spec, data.lexicon.table(), model, model_options);
   ASSIGN_OR_RETURN(const int64_t reserved_bytes,
                    layers.Reserve(network, pass_sizes, memory.library_bytes));
   ASSIGN_OR_RETURN(model,
@@ -127,6 +140,7 @@ absl::Status Train(TrainOptions options) {
   const bool scaled = ScalesRate(exchange, training.optimizer, data.pipeline);
   data.pipeline.tensors = {};
   SetArithmeticFacts(options, model, recovery);
+  if (suits_word_dropout) model.SetFact("word dropout", options.no_word_dropout ? "off" : "on");
   for (const auto& [path, value] : config.values) model.SetFact(path, value);
 
   JobRecord record(options.output, placement.arrival);
@@ -175,7 +189,8 @@ absl::Status Train(TrainOptions options) {
   if (founder && worker.rank() == 0) {
     PrintOpeningLines(parts, {.parameters = CountParameters(model),
                               .reserved_gpu_bytes = reserved_bytes,
-                              .inherited = heritage.has_value()});
+                              .inherited = heritage.has_value(),
+                              .suits_word_dropout = suits_word_dropout});
     PrintMemory(memory);
   }
   return RunTrainingLoop(parts);

@@ -26,6 +26,7 @@ struct TrainOptions {
   // A pipeline whose tokenizer rules to use, or empty.
   std::string tokenizer;
   ModeOptions exchange;
+  bool no_word_dropout = false;
   // The most words in one pass, or 0 for the device's default.
   int micro_batch = 0;
   // For each worker, in bytes, or 0 for no bound.

@@ -12,7 +12,7 @@ from peertrain._launch.plan import flag_of
 from peertrain.errors import BadInputError
 from peertrain.launching import LaunchOptions
 
-NATIVE_ONLY = ["max_memory", "precision", "no_graphs", "tokenizer"]
+NATIVE_ONLY = ["max_memory", "precision", "no_graphs", "no_word_dropout", "tokenizer"]
 PROXY_ONLY = ["code", "host_memory"]
 
 
@@ -104,6 +104,7 @@ def add_job_flags(parser: Parser) -> None:
     add("--max-memory", type=path, metavar="SIZE")
     add("--precision", type=path)
     add("--no-graphs", action="store_true")
+    add("--no-word-dropout", action="store_true")
     add("--tokenizer", type=path, metavar="DIR")
     add = parser.add_argument_group("for the proxy alone").add_argument
     add("--host-memory", action="store_true", help="keep the optimizer off the GPUs")

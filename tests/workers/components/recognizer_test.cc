@@ -84,6 +84,7 @@ struct RigOptions {
   int threads = 1;
   bool row_transport = false;
   bool reference_kernels = false;
+  std::span<const int64_t> word_counts;
 };
 
 struct Rig {
@@ -92,7 +93,8 @@ struct Rig {
         classes(Classes(labels)),
         words{.attrs = static_cast<int>(spec.attrs.size())},
         device(options.reference_kernels ? ReferenceKernels() : TunedKernels(), options.threads),
-        ner(device, spec.With(classes), words, model, {.row_transport = options.row_transport}),
+        ner(device, spec.With(classes), words, model,
+            {.row_transport = options.row_transport, .word_counts = options.word_counts}),
         params(model) {
     AddWords(words, kWords);
   }
@@ -155,6 +157,44 @@ TEST_CASE("The model's loss and gradient are those of the plain model") {
   }
 }
 
+TEST_CASE("A word is hidden the more seldom, the more often the corpus has it") {
+  const std::vector<int64_t> counts = {1, 2, 1'000'000};
+  constexpr int kBatches = 6000;
+  const auto share_hidden = [&](WordId word) {
+    int hidden = 0;
+    for (int batch = 0; batch < kBatches; ++batch) {
+      hidden += WordDropout(counts, Random(batch)).StandIn(word) ? 1 : 0;
+    }
+    return static_cast<double>(hidden) / kBatches;
+  };
+  CHECK(share_hidden(0) == Approx(1.0 / 3).margin(0.02));
+  CHECK(share_hidden(1) == Approx(1.0 / 5).margin(0.02));
+  CHECK(share_hidden(2) == 0);
+  CHECK(share_hidden(3) == 0);
+}
+
+TEST_CASE("Word dropout changes the rows that name a word, and only in training") {
+  NerSizes spec = SmallSpec();
+  spec.attrs = {"ORTH", "SHAPE"};
+  // A word that was never counted is always hidden.
+  const std::vector<int64_t> counts(kWords, 0);
+  Rig plain(spec);
+  Rig hiding(spec, {.word_counts = counts});
+  const std::vector<Doc> docs = {RandomDoc(40, 1)};
+  plain.Train(docs);
+  hiding.Train(docs);
+  const auto rows = [](const Rig& rig, int table) {
+    return rig.layout.encoders[0].tables[table].lookups.indices;
+  };
+  CHECK(rows(hiding, 0) != rows(plain, 0));
+  CHECK(rows(hiding, 1) == rows(plain, 1));
+  hiding.params.CheckEachPushedOnceAndComplete();
+
+  const std::vector<Entity> found = plain.ner.Predict(Refs(docs), plain.params)[0].entities;
+  REQUIRE(!found.empty());
+  CHECK(hiding.ner.Predict(Refs(docs), hiding.params)[0].entities == found);
+}
+
 TEST_CASE("Tok2vec's gradients match finite differences, with dropout") {
   const Rig rig(SmallSpec());
   CpuDevice device(TunedKernels(), 1);
@@ -171,7 +211,7 @@ TEST_CASE("Tok2vec's gradients match finite differences, with dropout") {
   rows.Add(std::vector<WordId>{1, 2, 1}, 0, 3);
   rows.Add(std::vector<WordId>{2, 3}, 0, 2);
   EncoderLayout layout;
-  tok2vec.LayOut(rows, {}, std::ssize(rows.distinct()), layout);
+  tok2vec.LayOut(rows, {}, std::ssize(rows.distinct()), {}, layout);
   tok2vec.Upload(layout);
   const Lookups slots{{rows.slots().data(), std::ssize(rows.slots()), 1}};
   auto dy = RandomMatrix(rows.output_rows(), rig.spec.width, 1);
