@@ -28,7 +28,7 @@ peertrain_library(peertrain_coordinator FOLDERS coordinator
 peertrain_library(peertrain FOLDERS actor checkpoint placement
   PUBLIC peertrain_core Eigen3::Eigen
   PRIVATE peertrain_internal peertrain_coordinator peertrain_transport protobuf::libprotobuf
-          OpenSSL::Crypto ZLIB::ZLIB)
+          hwy::hwy OpenSSL::Crypto ZLIB::ZLIB)
 set_target_properties(peertrain PROPERTIES OUTPUT_NAME peertrain_actor)
 if(PEERTRAIN_SANITIZE MATCHES thread)
   # With this macro, Protobuf's headers lay a map out otherwise than its library does.

@@ -1,4 +1,5 @@
 #include "absl/strings/str_cat.h"
+#include "base/instructions.h"
 #include "device/gpu.h"
 #include "device/kernel_check.h"
 #include "peertrain/worker_device.h"
@@ -6,6 +7,7 @@
 namespace peertrain {
 
 absl::Status WorkerDevice::CheckKernels() const {
+  RETURN_IF_ERROR(LimitInstructions());
   const std::unique_ptr<Device> device = is_gpu() ? gpu_->MakeDevice() : MakeCpuDevice();
   for (const KernelResult& result : CheckDeviceKernels(*device)) {
     if (result.problem.empty()) continue;

@@ -5,6 +5,7 @@
 #include "actor/actor.h"
 #include "actor/param_checks.h"
 #include "actor/sha256.h"
+#include "base/instructions.h"
 #include "base/status.h"
 
 namespace peertrain {
@@ -49,6 +50,7 @@ absl::Status RunToNextPause(Worker& worker, Actor& actor, const Callbacks& callb
 
 absl::StatusOr<Worker> Worker::Join(const Model& model, const Optimizer& optimizer,
                                     const JobOptions& options) {
+  RETURN_IF_ERROR(LimitInstructions());
   ASSIGN_OR_RETURN(std::unique_ptr<Actor> actor, Actor::Join(model, optimizer, options));
   return Worker(std::move(actor));
 }

@@ -36,6 +36,18 @@ def test_a_machine_without_a_gpu_passes(doctor):
     assert result.stdout.endswith("no problem found\n")
 
 
+def test_avx512_can_be_turned_off(doctor):
+    if "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has no AVX2")
+    result = doctor("--gpus", "none", env={"PEERTRAIN_AVX512": "0"})
+    assert result.stdout.startswith("cpu      AVX2 instructions")
+    assert precisions(result) == ["fp32"]
+
+    refused = doctor(env={"PEERTRAIN_AVX512": "no"})
+    assert refused.returncode == 2
+    assert 'PEERTRAIN_AVX512 is "no": set it to 0 or 1' in refused.stderr
+
+
 def test_the_gpu_that_is_named_is_checked_in_each_precision(doctor, emulator):
     result = doctor("--gpus", "1", env=emulator | {"CUDA_EMULATOR_DEVICES": "2"})
     assert (result.returncode, result.stderr) == (0, "")

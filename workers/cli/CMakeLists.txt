@@ -7,7 +7,7 @@ target_compile_definitions(trainer_cli PRIVATE PEERTRAIN_VERSION="${PROJECT_VERS
 
 add_executable(peertrain_cli main.cc)
 set_target_properties(peertrain_cli PROPERTIES OUTPUT_NAME peertrain)
-target_link_libraries(peertrain_cli PRIVATE trainer_cli)
+target_link_libraries(peertrain_cli PRIVATE trainer_cli hwy::hwy)
 
 # The program writes its own completions, where it can run as it is.
 if(PEERTRAIN_INSTALL AND NOT CMAKE_CROSSCOMPILING AND NOT PEERTRAIN_SANITIZE)

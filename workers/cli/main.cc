@@ -3,6 +3,7 @@
 #include <csignal>
 #include <new>
 
+#include "base/instructions.h"
 #include "base/status.h"
 #include "cli/command_line.h"
 #include "peertrain/recovery.h"
@@ -11,7 +12,8 @@
 int main(int argc, char** argv) {
   absl::Status status;
   try {
-    status = peertrain::trainer::RunCommandLine({argv + 1, argv + argc});
+    status = peertrain::LimitInstructions();
+    if (status.ok()) status = peertrain::trainer::RunCommandLine({argv + 1, argv + argc});
   } catch (const std::bad_alloc&) {
     status = absl::ResourceExhaustedError("out of memory: use a smaller model, batch or corpus");
   } catch (const std::exception& error) {

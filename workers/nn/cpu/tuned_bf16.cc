@@ -4,6 +4,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <utility>
 
+#include "base/instructions.h"
 #include "nn/cpu/one_thread.h"
 #include "nn/cpu/tuned_kernels.h"
 
@@ -76,7 +77,7 @@ void UseTunedBf16(CpuKernels& kernels) { kernels.multiply_bf16 = MultiplyBf16; }
 bool CpuMultipliesBf16() {
 #ifdef __x86_64__
   // With other AVX-512, oneDNN would emulate them, at a third of the speed of fp32.
-  if (__builtin_cpu_supports("avx512bf16") == 0) return false;
+  if (__builtin_cpu_supports("avx512bf16") == 0 || Avx512IsOff()) return false;
 #endif
   const OneThread one_thread;
   try {
