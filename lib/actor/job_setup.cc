@@ -148,7 +148,19 @@ absl::Status CheckContradictions(const JobOptions& options, const Placement& pla
 
 }  // namespace
 
+bool IsLibrarysFact(const std::string& name) {
+  const auto begins = [&](const char* prefix) { return name.starts_with(prefix); };
+  return name == "the optimizer" || begins("parameter ") || begins("the job's ") ||
+         begins("the device's ") || begins("the threads ");
+}
+
 absl::Status ValidateModel(const Model& model) {
+  for (const auto& [name, value] : model.facts()) {
+    if (!IsLibrarysFact(name)) continue;
+    return BadInput(
+        "the fact \"", name,
+        "\" has a name that the library keeps for its own; give Model::SetFact another");
+  }
   if (model.params().empty()) return BadInput("the model has no parameters; call Model::Add");
   std::set<std::string> keys;
   for (const ParamSpec& param : model.params()) {

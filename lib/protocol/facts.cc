@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 
 namespace peertrain {
 namespace {
@@ -55,8 +56,9 @@ std::string Differences(const PlacedFacts& first, const PlacedFacts& other,
     if (ignored.contains(name) || (ours != nullptr && theirs != nullptr && *ours == *theirs))
       continue;
     if (++differences > kMostDifferencesShown) continue;
-    absl::StrAppend(&lines, "\n  ", absl::Utf8SafeCEscape(name), " is ", Show(ours, theirs), " ",
-                    first.place, " but ", Show(theirs, ours), " ", other.place);
+    const std::string shown_name = absl::StrReplaceAll(absl::Utf8SafeCEscape(name), {{"\\'", "'"}});
+    absl::StrAppend(&lines, "\n  ", shown_name, " is ", Show(ours, theirs), " ", first.place,
+                    " but ", Show(theirs, ours), " ", other.place);
   }
   if (differences > kMostDifferencesShown) {
     absl::StrAppend(&lines, "\n  and ", differences - kMostDifferencesShown, " more");

@@ -157,6 +157,9 @@ TEST_CASE("A bad model, optimizer or option is named at the join") {
   twice.Add({"dense", "W"}, {1}, Constant(0));
   CheckBadInput(JoinAndRun(kAlone, {Descend}, twice), "dense/W was added twice");
   CheckBadInput(JoinAndRun(kAlone, {Descend}, Model()), "no parameters");
+  Model reserved = OneTensor();
+  reserved.SetFact("the job's seed", "mine");
+  CheckBadInput(JoinAndRun(kAlone, {Descend}, reserved), "give Model::SetFact another");
   CheckBadInput(JoinAndRun(kAlone, {Descend}, OneTensor({3, 0})), "[3, 0]");
   CheckBadInput(JoinAndRun(kAlone, {Descend}, OneTensor({3}, {true})), "row_transport");
   CheckBadInput(JoinAndRun(kAlone, {Descend}, OneTensor(), Adam({.beta2 = 1})), "beta2 is 1");

@@ -78,8 +78,8 @@ class PEERTRAIN_EXPORT Model {
   std::optional<Param> Find(const Key& key) const;
 
   // Something else that all workers must agree on, such as a label set or a digest of the data.
-  // The join is refused, with both values, when they differ. These names are the library's, whose
-  // values take the place of yours: "the optimizer", and any that begins with "parameter ",
+  // The join is refused, with both values, when they differ. These names are the library's, and are
+  // refused: "the optimizer", and any that begins with "parameter ",
   // "the job's ", "the device's " or "the threads ".
   void SetFact(const std::string& name, std::string value) { facts_[name] = std::move(value); }
 
