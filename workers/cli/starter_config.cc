@@ -101,6 +101,8 @@ eval_frequency = 200
 [training.optimizer]
 @optimizers = "Adam.v1"
 learn_rate = 0.001
+# Evaluates and saves running averages of the weights, which raises an NER's F.
+use_averages = <averages>
 
 [training.batcher]
 @batchers = "spacy.batch_by_words.v1"
@@ -187,13 +189,14 @@ absl::StatusOr<std::string> StarterConfig(const StarterChoices& choices) {
   for (const std::string& name : choices.components) {
     text += ComponentSections(name, choices.for_accuracy);
   }
-  return absl::StrReplaceAll(text + kClosing,
-                             {{"<lang>", choices.lang},
-                              {"<pipeline>", absl::StrJoin(pipeline, "\", \"")},
-                              {"<vectors>", vectors},
-                              {"<has_vectors>", choices.vectors.empty() ? "false" : "true"},
-                              {"<width>", choices.for_accuracy ? "256" : "96"},
-                              {"<depth>", choices.for_accuracy ? "8" : "4"}});
+  return absl::StrReplaceAll(
+      text + kClosing, {{"<lang>", choices.lang},
+                        {"<pipeline>", absl::StrJoin(pipeline, "\", \"")},
+                        {"<vectors>", vectors},
+                        {"<averages>", std::ranges::count(pipeline, "ner") > 0 ? "true" : "false"},
+                        {"<has_vectors>", choices.vectors.empty() ? "false" : "true"},
+                        {"<width>", choices.for_accuracy ? "256" : "96"},
+                        {"<depth>", choices.for_accuracy ? "8" : "4"}});
 }
 
 }  // namespace peertrain::trainer
