@@ -24,6 +24,7 @@ RANK_VARIABLES = ["PEERTRAIN_RANK", "OMPI_COMM_WORLD_RANK", "TORCHELASTIC_RUN_ID
 
 def main(program: str, command: str, words: Sequence[str]) -> int:
     """Returns the exit status."""
+    command = "parse" if command == "predict" else command
     try:
         request = parse_flags(program, command, words)
         # They are among the request's now, and must not be applied twice.
@@ -34,7 +35,7 @@ def main(program: str, command: str, words: Sequence[str]) -> int:
         elif is_first_rank():
             _parsing.parse(request)
         else:
-            raise BadInputError("parse starts its own workers: run it once, with -w or --address")
+            raise BadInputError("predict starts its own workers: run it once, with -w or --address")
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except Stopped as stop:

@@ -9,7 +9,8 @@ from spacy.cli._util import app
 COMMANDS = {
     "train": "Train a pipeline on several workers.",
     "pretrain": "Pretrain a tok2vec on raw text, on several workers.",
-    "parse": "Annotate texts with a pipeline, on several workers.",
+    "predict": "Annotate texts with a pipeline, on several workers.",
+    "parse": "Another name for predict.",
 }
 
 

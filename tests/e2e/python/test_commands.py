@@ -144,7 +144,7 @@ def test_parse_gives_spacys_annotation_in_order(proxied, annotated, tmp_path, en
     texts = [doc.text for doc in DocBin().from_disk(annotated / "train.spacy").get_docs(nlp.vocab)]
     source, output = tmp_path / "texts.jsonl", tmp_path / f"found{suffix}"
     source.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    done = spacy_command("peertrain", "parse", tmp_path / "model", source, "-o", output, "-w", 2)
+    done = spacy_command("peertrain", "predict", tmp_path / "model", source, "-o", output, "-w", 2)
     assert f"Engine: {engine}" in succeeded(done).stdout
     if suffix == ".spacy":
         found = [doc.to_json() for doc in DocBin().from_disk(output).get_docs(nlp.vocab)]
