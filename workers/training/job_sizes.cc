@@ -47,7 +47,7 @@ PassSizes SizeTransformerPasses(const TrainingData& data, int64_t micro_batch, b
                             ? std::ranges::max(data.pieces.lengths)
                             : std::min(spec.transformer()->window, spec.transformer()->most_pieces);
   return SizePasses(batches, data.pieces, spec.margin(), micro_batch, on_gpu,
-                    uncut + int64_t{4} * spec.margin());
+                    uncut + int64_t{kMarginsOfPiece} * spec.margin());
 }
 
 }  // namespace

@@ -15,9 +15,6 @@ constexpr int64_t kLeastGpuRows = 16384;
 constexpr int64_t kMostGpuRows = 131072;
 constexpr int64_t kLeastCutRows = 256;
 
-// Padding and context, at both ends.
-constexpr int kMarginsOfPiece = 4;
-
 int64_t RowsWithContext(const DocStore& store, Piece piece, int margin) {
   const int32_t after = store.lengths()[piece.doc] - piece.words.end;
   return std::min(margin, piece.words.start) + piece.size() + std::min(margin, after) + 2 * margin;

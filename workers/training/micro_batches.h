@@ -31,6 +31,9 @@ struct PassSizes {
   int64_t most_for_doc() const { return std::max(limit, least); }
 };
 
+// What a piece of a document adds to its words: padding and context, at both ends.
+inline constexpr int kMarginsOfPiece = 4;
+
 // `wanted` is from PassRows, or 0 for the default: no limit on a CPU, and on a GPU enough for the
 // first epoch's batches, within bounds. PassSizes::least is at least `uncut`.
 PassSizes SizePasses(BatchPlan& plan, const Pieces& pieces, int margin, int64_t wanted, bool on_gpu,
