@@ -4,6 +4,16 @@ add_executable(step_bench step_main.cc)
 target_include_directories(step_bench PRIVATE ..)
 target_link_libraries(step_bench PRIVATE trainer_components trainer_nn_cpu absl::strings)
 
+add_executable(block_bench block_main.cc)
+target_link_libraries(block_bench PRIVATE trainer_nn_cpu hwy::hwy absl::strings absl::str_format)
+
+add_executable(limits_bench limits_main.cc)
+target_include_directories(limits_bench PRIVATE ..)
+target_link_libraries(limits_bench PRIVATE peertrain_base hwy::hwy absl::strings absl::str_format)
+# Its chains are an array of vectors, which takes vectors of a known size.
+target_compile_definitions(limits_bench PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+
 add_executable(reading_bench reading_main.cc)
 target_link_libraries(reading_bench PRIVATE trainer_formats)
 

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from beside_spacy import SHORT_EVALUATION
 from tables import note, print_table
 from trainers import (
     BIN,
     SEEDS,
     Job,
     Result,
-    SpacySetting,
     describe_scores,
+    fastest_spacy_setting,
     run,
     train_peertrain,
     train_spacy,
@@ -70,18 +69,12 @@ def write_config(case: Case, path: Path) -> None:
     config.to_disk(path)
 
 
-def fastest_setting(job: Job, core: int) -> SpacySetting:
-    trial = job.changed(SHORT_EVALUATION | {"training.max_steps": 15})
-    settings = [SpacySetting("blis", 1), SpacySetting("openblas", 1)]
-    return max(settings, key=lambda each: train_spacy(trial, [core], each).words_per_second)
-
-
 def compare(case: Case, folder: Path, core: int) -> list[str]:
     note(f"components: {case.title()}")
     config = folder / f"{case.title()}.cfg"
     limits = {"training.max_steps": case.steps, "training.eval_frequency": case.steps // 4}
     job = Job(config, folder / case.corpus, SETTINGS | limits)
-    setting = fastest_setting(job, core)
+    setting = fastest_spacy_setting(job, [core])
     theirs: list[Result] = []
     ours: list[Result] = []
     for seeded in (job.changed({"system.seed": seed}) for seed in SEEDS):

@@ -8,8 +8,9 @@ import sys
 import tempfile
 from dataclasses import dataclass
 
+from limits import copy_seconds, tcp_seconds
 from programs import PROGRAMS, TIMEOUT, figures_in, launch
-from tables import describe_times, note, print_table
+from tables import describe_time, describe_times, note, print_table
 
 # Bytes, and the rounds of one run.
 SIZES = {"64 B": (64, 10_000), "5 MB": (5_000_000, 150), "64 MB": (64_000_000, 15)}
@@ -74,7 +75,11 @@ def time_peertrain(size: int, rounds: int, shared_memory: bool) -> float:
     return max(figures["seconds"] for figures in workers)
 
 
-def gloo_finalists(size: int, rounds: int, cores: list[int]) -> list[GlooSetting]:
+def gloo_finalists(name: str, cores: list[int]) -> list[GlooSetting]:
+    if not (PROGRAMS / "gloo_bench").exists():
+        sys.exit("error: gloo_bench was not built: it needs Debian's libgloo-dev")
+    note(f"exchange: {name}; Gloo's trials")
+    size, rounds = SIZES[name]
     trials = {each: time_gloo(each, size, rounds // 5, cores) for each in gloo_settings()}
     ranked = sorted(trials, key=lambda each: trials[each])
     for each in ranked:
@@ -84,13 +89,13 @@ def gloo_finalists(size: int, rounds: int, cores: list[int]) -> list[GlooSetting
     return ranked[:FINALISTS]
 
 
-def measure_exchange(cores: list[int], repeats: int) -> None:
-    if not (PROGRAMS / "gloo_bench").exists():
-        sys.exit("error: gloo_bench was not built: it needs Debian's libgloo-dev")
-    rows = []
+def compare_exchange(
+    finalists: dict[str, list[GlooSetting]], cores: list[int], repeats: int
+) -> dict[str, float]:
+    """Returns how many times as fast as Gloo peertrain is, by size."""
+    rows, leads = [], {}
     for name, (size, rounds) in SIZES.items():
-        note(f"exchange: {name}; Gloo's trials")
-        gloo: dict[GlooSetting, list[float]] = {s: [] for s in gloo_finalists(size, rounds, cores)}
+        gloo: dict[GlooSetting, list[float]] = {setting: [] for setting in finalists[name]}
         shared, sockets = [], []
         # In turns, so that a slow moment counts against all alike.
         for _ in range(repeats):
@@ -99,11 +104,20 @@ def measure_exchange(cores: list[int], repeats: int) -> None:
                 times.append(time_gloo(setting, size, rounds, cores))
             sockets.append(time_peertrain(size, rounds, shared_memory=False))
         best = min(gloo, key=lambda each: statistics.median(gloo[each]))
-        ratio = statistics.median(shared) / statistics.median(gloo[best])
+        leads[name] = statistics.median(gloo[best]) / statistics.median(shared)
         cells = [describe_times(times) for times in (shared, gloo[best], sockets)]
-        rows.append([name, cells[0], cells[1], f"{ratio:.2f}", cells[2], str(best)])
-    header = ["size", "peertrain", "Gloo", "peertrain ÷ Gloo", "`PEERTRAIN_SHARED_MEMORY=0`"]
+        # Each worker sends half a gradient and half the values.
+        limits = [
+            describe_time(s) for s in (tcp_seconds(size, cores), copy_seconds(size, cores[0]))
+        ]
+        rows.append([name, *cells, *limits, str(best)])
+    header = ["size", "peertrain", "Gloo", "`PEERTRAIN_SHARED_MEMORY=0`", "raw TCP", "one memcpy"]
     print_table([*header, "Gloo's fastest setting"], rows)
+    return leads
+
+
+def measure_exchange(cores: list[int], repeats: int) -> None:
+    compare_exchange({name: gloo_finalists(name, cores) for name in SIZES}, cores, repeats)
 
 
 def measure_large_tensor() -> None:

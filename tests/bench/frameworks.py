@@ -9,10 +9,19 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from beside_spacy import LARGE_BATCHES, SHORT_EVALUATION
 from programs import TIMEOUT, Figures, environment, figures_in
 from tables import note, print_table
-from trainers import BIN, HERE, Job, SpacySetting, fill_config, run, train_spacy
+from trainers import (
+    BIN,
+    HERE,
+    LARGE_BATCHES,
+    SHORT_EVALUATION,
+    Job,
+    SpacySetting,
+    fill_config,
+    run,
+    train_spacy,
+)
 
 SITE = {"PYTHONPATH": str(BIN.parent / "site")}
 TORCH_PYTHON = HERE.parents[1] / ".tools/frameworks/bin/python"

@@ -2,7 +2,9 @@
 // workers prints one line of JSON.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <fstream>
 #include <initializer_list>
@@ -28,6 +30,20 @@ inline void Report(std::initializer_list<std::pair<const char*, double>> figures
 
 inline double Now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// Of the rounds that fit in half a second, and of ten at least. The best that was seen is what the
+// hardware allows: a busy moment cannot lower it.
+template <typename Round>
+double LeastSeconds(const Round& round) {
+  double least = HUGE_VAL;
+  const double end = Now() + 0.5;
+  for (int i = 0; i < 10 || Now() < end; ++i) {
+    const double start = Now();
+    round();
+    least = std::min(least, Now() - start);
+  }
+  return least;
 }
 
 // `field` is "VmRSS:", or "VmHWM:" for the peak. Both count shared memory.

@@ -5,12 +5,12 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from beside_spacy import measure_quality, measure_speed
 from components import measure_components
 from exchange import measure_exchange, measure_large_tensor
 from frameworks import measure_proxy, measure_torch
 from long_documents import measure_growth, measure_start
 from modes import measure_memory, measure_mode_scores, measure_slow_link, measure_stragglers
+from quality import measure_quality
 from reading import measure_reading
 from recovery import (
     measure_kills,
@@ -21,7 +21,8 @@ from recovery import (
 )
 from scaling import measure_scaling
 from sparse import measure_sparse
-from trainers import HERE, Job
+from targets import measure_targets
+from trainers import BIN, HERE, Job
 from transformer import (
     measure_transformer_memory,
     measure_transformer_quality,
@@ -50,7 +51,7 @@ ON_CORPORA = {
 def main() -> None:
     cores = sorted(os.sched_getaffinity(0))[:2]
     parts: dict[str, Callable[[], None]] = {
-        "speed": lambda: measure_speed(reference, cores, arguments.repeats),
+        "speed": lambda: measure_targets(reference, cores, arguments.repeats, arguments.plot),
         "quality": lambda: measure_quality(reference, cores),
         "components": lambda: measure_components(arguments.shared, cores),
         "mode-scores": lambda: measure_mode_scores(reference, cores),
@@ -91,8 +92,15 @@ def main() -> None:
         default=HERE.parents[2] / "shared",
         help="the folder with spacy/reference.cfg and data/CORPUS/{train,dev}.spacy",
     )
+    parser.add_argument(
+        "--plot",
+        type=Path,
+        default=BIN.parent / "time-to-f.svg",
+        help="where `speed` draws F against time",
+    )
     arguments = parser.parse_args()
-    chosen = arguments.only or list(parts)
+    # `speed` includes it.
+    chosen = arguments.only or [name for name in parts if name != "exchange"]
     config = arguments.shared / "spacy/reference.cfg"
     if ON_CORPORA.intersection(chosen) and not config.is_file():
         parser.error(f"{config} does not exist; give its folder with --shared")

@@ -20,6 +20,8 @@ totals: dict[str, float] = dict.fromkeys(
 )
 # The start and the words of the step under way, if it is being timed.
 open_step: list[tuple[float, int]] = []
+# When each evaluation ended, and its score.
+curve: list[tuple[float, float]] = []
 plain_update = Language.update
 plain_evaluate = Language.evaluate
 
@@ -45,12 +47,13 @@ def evaluate(nlp: Language, *args: Any, **options: Any) -> Any:
     weights = nlp.config["training"]["score_weights"].items()
     score = sum(weight * (scores.get(name) or 0) for name, weight in weights if weight)
     totals["best_score"] = max(totals["best_score"], score)
+    curve.append((time.time(), score))
     return scores
 
 
 def report() -> None:
     totals["peak_rss_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    Path(os.environ["METER_REPORT"]).write_text(json.dumps(totals))
+    Path(os.environ["METER_REPORT"]).write_text(json.dumps({**totals, "curve": curve}))
 
 
 if os.environ["METER_GEMM"] == "openblas":

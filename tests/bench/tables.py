@@ -21,3 +21,12 @@ def describe_times(seconds: list[float]) -> str:
     digits = 2 if scale * middle < 10 else 1 if scale * middle < 100 else 0
     low, shown, high = (f"{scale * x:.{digits}f}" for x in (min(seconds), middle, max(seconds)))
     return f"{shown} {unit} ({low} to {high})"
+
+
+def describe_time(seconds: float) -> str:
+    return describe_times([seconds]).partition(" (")[0]
+
+
+def describe_rates(rates: list[float]) -> str:
+    """The median and the range."""
+    return f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"

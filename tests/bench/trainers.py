@@ -11,9 +11,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tables import note
+
 HERE = Path(__file__).resolve().parent
 BIN = Path(os.environ.get("PEERTRAIN_BUILD", HERE.parents[1] / "build")) / "bin"
 SEEDS = [0, 1, 2]
+LARGE_BATCHES = {"training.batcher.size.start": 1000}
+# For runs in which only training is timed.
+SHORT_EVALUATION = {"corpora.dev.limit": 5}
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Job:
     overrides: Mapping[str, int | str | Path] = field(default_factory=dict)
     # For peertrain alone.
     flags: tuple[str, ...] = ()
+    # Where to keep the models, if they are wanted.
+    output: Path | None = None
 
     def changed(self, overrides: Mapping[str, int | str | Path]) -> "Job":
         return replace(self, overrides={**self.overrides, **overrides})
@@ -44,6 +51,8 @@ class Result:
     first_batch_seconds: float
     # Of the largest process.
     peak_rss_mb: float
+    # Each evaluation's end, from the start of the command, and its score.
+    curve: list[tuple[float, float]] = field(default_factory=list)
     share_used: float = 1
     payload_bytes_per_batch: float = 0
 
@@ -74,14 +83,16 @@ def train_peertrain(job: Job, cores: list[int], shared_memory: bool = True) -> R
     """Trains with one worker for each core, on spaCy's tokenizer rules."""
     with tempfile.TemporaryDirectory() as scratch:
         command: list[str | Path] = [BIN / "peertrain-launch", "--workers", str(len(cores))]
-        command += [job.config, "--output", scratch, *job.arguments(), *job.flags]
+        output = job.output or Path(scratch)
+        command += [job.config, "--output", output, "--overwrite", *job.arguments(), *job.flags]
         env = {
             "PEERTRAIN_GPUS": "none",
             "PEERTRAIN_PYTHON": sys.executable,
             "PEERTRAIN_SHARED_MEMORY": str(int(shared_memory)),
         }
         seconds = run(command, cores, os.environ | env)
-        summary = json.loads((Path(scratch) / "summary.json").read_text())
+        summary = json.loads((output / "summary.json").read_text())
+        metrics = [json.loads(line) for line in (output / "metrics.jsonl").read_text().splitlines()]
     # Whatever the worker's own clock missed, the launcher's start included, counts against it.
     outside_worker = max(0.0, seconds - summary["seconds"])
     sent = sum(worker["payload_bytes_sent"] for worker in summary["workers"])
@@ -93,6 +104,7 @@ def train_peertrain(job: Job, cores: list[int], shared_memory: bool = True) -> R
         seconds=seconds,
         first_batch_seconds=summary["first_batch_seconds"] + outside_worker,
         peak_rss_mb=max(worker["peak_rss_mb"] for worker in summary["workers"]),
+        curve=[(line["seconds"] + outside_worker, line["score"]) for line in metrics],
         share_used=summary["grads_used"] / summary["batches"],
         payload_bytes_per_batch=sent / summary["batches"],
     )
@@ -102,19 +114,22 @@ def fill_config(config: Path, filled: Path, cores: list[int]) -> None:
     run([sys.executable, "-m", "spacy", "init", "fill-config", config, filled], cores)
 
 
-def train_spacy(job: Job, cores: list[int], setting: SpacySetting) -> Result:
-    """The job's config must be filled."""
+def spacy_environment(setting: SpacySetting) -> dict[str, str]:
     # A forced core type keeps OpenBLAS from using this processor's best kernels.
     env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    if env.get("PEERTRAIN_AVX512") == "0":
+        env["OPENBLAS_CORETYPE"] = "Haswell"
+    return env | {"OMP_NUM_THREADS": str(setting.threads)}
+
+
+def train_spacy(job: Job, cores: list[int], setting: SpacySetting) -> Result:
+    """The job's config must be filled."""
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch) / "report.json"
-        env |= {
-            "METER_GEMM": setting.gemm,
-            "METER_REPORT": str(report),
-            "OMP_NUM_THREADS": str(setting.threads),
-        }
+        env = spacy_environment(setting) | {"METER_GEMM": setting.gemm, "METER_REPORT": str(report)}
         command: list[str | Path] = [sys.executable, "-m", "spacy", "train", job.config]
-        command += ["--output", scratch, "--code", HERE / "spacy_meter.py", *job.arguments()]
+        command += ["--output", job.output or scratch, "--code", HERE / "spacy_meter.py"]
+        command += job.arguments()
         started = time.time()
         seconds = run(command, cores, env)
         totals = json.loads(report.read_text())
@@ -126,4 +141,15 @@ def train_spacy(job: Job, cores: list[int], setting: SpacySetting) -> Result:
         seconds=seconds,
         first_batch_seconds=totals["first_batch_at"] - started,
         peak_rss_mb=totals["peak_rss_mb"],
+        curve=[(at - started, score) for at, score in totals["curve"]],
     )
+
+
+def fastest_spacy_setting(job: Job, cores: list[int]) -> SpacySetting:
+    """Tries each briefly."""
+    settings = [SpacySetting("blis", 1)]
+    settings += [SpacySetting("openblas", threads + 1) for threads in range(len(cores))]
+    trial = job.changed(SHORT_EVALUATION | {"training.max_steps": 40})
+    speeds = {each: train_spacy(trial, cores, each).words_per_second for each in settings}
+    note(f"spaCy on {len(cores)} core(s), words/s in trials: {speeds}")
+    return max(speeds, key=lambda each: speeds[each])
