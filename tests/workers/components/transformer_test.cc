@@ -55,7 +55,7 @@ struct Encoding {
         encoder(device, model, spec, 0, words, {}, budget),
         params(model),
         weights(RandomMatrix(size, spec.encoders[0].width, 1)) {
-    encoder.LayOut(TokenRows(words, 0), {{{&doc, 0, 0, size, 0}}, size}, 0, layout);
+    encoder.LayOut(TokenRows(words, 0), {{{&doc, 0, 0, size, 0}}, size}, 0, {}, layout);
     encoder.Upload(layout);
   }
 
