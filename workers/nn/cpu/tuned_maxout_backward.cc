@@ -19,6 +19,7 @@ namespace peertrain::trainer::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kBlockFloats = 7 * 1024;
+constexpr int64_t kRowsAhead = 4;
 
 // For the strip of columns at which `layer` and dx start.
 template <typename D, int kVectors>
@@ -26,6 +27,10 @@ HWY_NOINLINE void AddInputStrip(MaxoutTensors<const float> layer, ConstIndices w
                                 ConstMatrix dy, Matrix dx) {
   const int64_t unit_stride = layer.pieces * layer.weights.stride;
   for (int64_t i = 0; i < dy.rows; ++i) {
+    // A block takes a few values of each row, at a stride that the hardware does not foresee.
+    const int64_t ahead = std::min(i + kRowsAhead, dy.rows - 1);
+    __builtin_prefetch(dy.row(ahead));
+    __builtin_prefetch(winners.row(ahead));
     Strip<D, kVectors> strip;
     const float* factors = dy.row(i);
     const int32_t* pieces = winners.row(i);
