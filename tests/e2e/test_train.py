@@ -7,6 +7,7 @@ import pty
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from train_support import TIMEOUT, Peertrain, assert_refused, environment, run, succeeded
@@ -117,6 +118,15 @@ def test_a_config_without_dropout_hides_no_words(job):
     result = job.try_train("--training.dropout", 0, "--no-word-dropout")
     assert "--no-word-dropout has no effect" in result.stderr
     assert job.summary()["params_sha256"] == expected
+
+
+def test_avx2_alone_gives_other_bits_but_the_same_for_any_workers(job, plain_hash, monkeypatch):
+    if "avx512f" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has no AVX-512")
+    monkeypatch.setenv("PEERTRAIN_AVX512", "0")
+    assert job.train()["params_sha256"] != plain_hash
+    one, two = (job.train("--batches-per-update", 2, "--workers", n) for n in (1, 2))
+    assert one["params_sha256"] == two["params_sha256"]
 
 
 def test_evaluating_does_not_change_the_model(job, plain_hash):

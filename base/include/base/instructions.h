@@ -27,8 +27,10 @@ inline absl::Status LimitInstructions() {
                     "\": set it to 0 or 1");
   }
   static std::once_flag once;
-  // Highway gives the better targets the lower bits.
-  std::call_once(once, [] { hwy::DisableTargets(HWY_AVX2 - 1); });
+  // Highway 1.0 forgets DisableTargets at anyone's next call of SupportedTargets. The better
+  // targets have the lower bits.
+  std::call_once(
+      once, [] { hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~(HWY_AVX2 - 1)); });
   return absl::OkStatus();
 }
 

@@ -1,5 +1,6 @@
 import enum
 import json
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,11 @@ from peertrain import _programs
 
 # With one hash seed, all workers go through a set of labels in the same order.
 WORKER_DEFAULTS = {"PYTHONUNBUFFERED": "1", "PYTHONHASHSEED": "0", "GRPC_VERBOSITY": "ERROR"}
+
+
+def shared_variables() -> dict[str, str]:
+    names = "PEERTRAIN_AVX512", "PEERTRAIN_SHARED_MEMORY"
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 class Place(enum.Enum):
@@ -39,6 +45,8 @@ class Plan:
     # A folder or a URL, and what to do about a run that it holds: as JobOptions has it.
     output: str | None = None
     start: str = "fresh"
+    # The driver's settings that must hold on other hosts too.
+    variables: Mapping[str, str] = field(default_factory=shared_variables)
 
     def unpack(self, folder: Path, output: str | None) -> list[str]:
         """Writes the files, and returns the command for this host."""

@@ -144,7 +144,7 @@ class Runner:
             "PEERTRAIN_HEARTBEAT": plan.options.get("heartbeat"),
             "PEERTRAIN_JOIN_TIMEOUT": plan.options.get("join_timeout"),
         }
-        env = WORKER_DEFAULTS | _programs.environment()
+        env = WORKER_DEFAULTS | _programs.environment() | dict(plan.variables)
         env |= {name: str(value) for name, value in variables.items() if value is not None}
         command = plan.unpack(self._folder, meeting.output)
         self._worker = Child(command, env, farewell=signal.SIGKILL, cwd=existing(cwd))
