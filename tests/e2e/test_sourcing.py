@@ -109,6 +109,7 @@ def test_an_ner_learns_a_label_and_the_rest_stays(peertrain, base, annotated, tm
     assert "warning" not in result.stderr
     assert "Kept       " + ", ".join(KEPT) in result.stdout
     assert "multiplied" not in result.stdout
+    assert "rare words" not in result.stdout
     assert peertrain.metrics()[-1]["ents_per_type"]["ARTICLE"]["f"] > 0.9
 
     saved = peertrain.output / "model-last"

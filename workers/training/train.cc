@@ -140,7 +140,7 @@ absl::Status Train(TrainOptions options) {
   const bool scaled = ScalesRate(exchange, training.optimizer, data.pipeline);
   data.pipeline.tensors = {};
   SetArithmeticFacts(options, model, recovery);
-  if (suits_word_dropout) model.SetFact("word dropout", options.no_word_dropout ? "off" : "on");
+  if (!model_options.word_counts.empty()) model.SetFact("word dropout (--no-word-dropout)", "on");
   for (const auto& [path, value] : config.values) model.SetFact(path, value);
 
   JobRecord record(options.output, placement.arrival);
