@@ -1,6 +1,6 @@
 // Times the products of one layer of the reference encoder, forward and backward: in the tuned fp32
 // kernels, and as three dense bf16 products. Those are given their operands ready, and neither pick
-// the winning pieces nor gather the windows, so no layer built on them could be faster.
+// the winning pieces nor gather the windows, so a layer built on the same calls would be slower.
 
 #include "base/instructions.h"
 #include "nn/buffer.h"

@@ -5,10 +5,10 @@
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <thread>
 #include <vector>
@@ -66,22 +66,28 @@ double PeakFlops() {
 double CopiedBytesPerSecond(size_t bytes) {
   std::vector<char> from(bytes, 1);
   std::vector<char> to(bytes);
-  const double seconds = LeastSeconds([&] { std::memcpy(to.data(), from.data(), bytes); });
+  // A small copy takes less time than a look at the clock.
+  const size_t copies = 1 + 1'000'000 / bytes;
+  const double seconds = LeastSeconds([&] {
+    for (size_t i = 0; i < copies; ++i) {
+      std::memcpy(to.data(), from.data(), bytes);
+      asm volatile("" ::: "memory");
+    }
+  });
   PEERTRAIN_CHECK(to == from);
-  return static_cast<double>(bytes) / seconds;
+  return static_cast<double>(copies * bytes) / seconds;
 }
 
-// Sends all of `out` while it fills `in`.
+// Sends all of `out` while it fills `in`. It spins, as the fastest exchanges do.
 void Swap(int socket, const std::vector<char>& out, std::vector<char>& in) {
+  const auto moved = [](ssize_t result) {
+    PEERTRAIN_CHECK(result > 0 || (result < 0 && errno == EAGAIN));
+    return std::max<ssize_t>(0, result);
+  };
   for (size_t sent = 0, received = 0; sent < out.size() || received < in.size();) {
-    const int wanted = (sent < out.size() ? POLLOUT : 0) | (received < in.size() ? POLLIN : 0);
-    pollfd wait{socket, static_cast<short>(wanted), 0};
-    PEERTRAIN_CHECK(poll(&wait, 1, 10'000) == 1 && (wait.revents & POLLERR) == 0);
-    if ((wait.revents & POLLOUT) != 0) {
-      sent += std::max<ssize_t>(0, send(socket, &out[sent], out.size() - sent, MSG_DONTWAIT));
-    }
-    if ((wait.revents & POLLIN) != 0) {
-      received += std::max<ssize_t>(0, recv(socket, &in[received], in.size() - received, 0));
+    if (sent < out.size()) sent += moved(send(socket, &out[sent], out.size() - sent, MSG_DONTWAIT));
+    if (received < in.size()) {
+      received += moved(recv(socket, &in[received], in.size() - received, MSG_DONTWAIT));
     }
   }
 }

@@ -4,7 +4,7 @@ import json
 import statistics
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
@@ -69,6 +69,11 @@ def compare_recipes(recipes: dict[str, Trainer], reference: Job, cores: list[int
             for recipe in recipes
             for corpus in HELD_OUT
         }
+        # A failure would otherwise show only after all other runs.
+        for done in as_completed(each for runs in started.values() for each in runs):
+            if done.exception() is not None:
+                pool.shutdown(cancel_futures=True)
+                done.result()
     rows = []
     for recipe in recipes:
         scores = [[each.result() for each in started[recipe, corpus]] for corpus in HELD_OUT]

@@ -104,6 +104,8 @@ def main() -> None:
     config = arguments.shared / "spacy/reference.cfg"
     if ON_CORPORA.intersection(chosen) and not config.is_file():
         parser.error(f"{config} does not exist; give its folder with --shared")
+    if not arguments.plot.parent.is_dir():
+        parser.error(f"--plot: there is no folder {arguments.plot.parent}")
     if len(cores) < 2:
         parser.error("the benchmark needs 2 cores")
     if arguments.repeats < 1:

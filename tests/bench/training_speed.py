@@ -37,8 +37,8 @@ def compare_training(
 ) -> TrainingSpeeds:
     note(f"speed: {title}")
     # Runs of some seconds each, so that the rivals meet the same minute.
-    ours = job.changed(SHORT_EVALUATION | {"training.max_epochs": 3})
-    theirs = replace(ours, config=filled).changed({"training.max_epochs": 1})
+    ours = job.changed(SHORT_EVALUATION | {"training.max_epochs": 2})
+    theirs = replace(ours, config=filled)
     setting = fastest_spacy_setting(theirs, cores[:1])
     speeds: dict[str, list[float]] = defaultdict(list)
     peaks = []
