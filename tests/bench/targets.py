@@ -63,12 +63,12 @@ def measure_trainer(
 def measure_targets(reference: Job, cores: list[int], repeats: int, plot_path: Path) -> None:
     finalists = {name: gloo_finalists(name, cores) for name in SIZES}
     columns: dict[str, Column] = {}
-    for avx512 in [True, False] if has_avx512() else [True]:
-        title = "measured" if avx512 else "with AVX-512 off"
-        print(f"{title.capitalize()}:\n", flush=True)
+    for avx512 in [True, False] if has_avx512() else [False]:
+        title = "with AVX-512" if avx512 else "with AVX2 alone"
+        print(f"Measured {title}:\n", flush=True)
         with instructions(avx512), tempfile.TemporaryDirectory() as scratch:
             column = measure_trainer(
-                reference, Path(scratch), cores, repeats, plot_path if avx512 else None
+                reference, Path(scratch), cores, repeats, None if columns else plot_path
             )
             leads = compare_exchange(finalists, cores, repeats)
         for size in ("5 MB", "64 MB"):
@@ -77,5 +77,5 @@ def measure_targets(reference: Job, cores: list[int], repeats: int, plot_path: P
     compare_precisions(cores[0], repeats)
     print_table(
         ["on the reference model", "target", *columns],
-        [[*row, *(column[row] for column in columns.values())] for row in columns["measured"]],
+        [[*row, *(each[row] for each in columns.values())] for row in column],
     )
