@@ -46,12 +46,18 @@ def measure_trainer(
         ("training on one core, 1000-word batches", "75% of the FMA peak"): share_of_peak(
             large.one_worker * TRAINING_FLOP_PER_WORD, large.peak_flops
         ),
-        ("the same with reference.cfg", "7× spaCy"): f"{small.one_worker / small.spacy:.1f}×",
+        (
+            "training on one core, reference.cfg",
+            "7× spaCy",
+        ): f"{small.one_worker / small.spacy:.1f}×",
         (
             "2 workers against 1, 1000-word batches",
             "1.85×",
         ): f"{large.two_workers / large.one_worker:.2f}×",
-        ("the same with reference.cfg", "1.6×"): f"{small.two_workers / small.one_worker:.2f}×",
+        (
+            "2 workers against 1, reference.cfg",
+            "1.6×",
+        ): f"{small.two_workers / small.one_worker:.2f}×",
         ("to within 0.5 of spaCy's best F", "12× sooner"): f"{sooner:.0f}×",
         ("`predict` on one core", "55% of the FMA peak"): share_of_peak(
             predict.peertrain * PREDICTION_FLOP_PER_WORD, predict.peak_flops
@@ -75,7 +81,8 @@ def measure_targets(reference: Job, cores: list[int], repeats: int, plot_path: P
             column[f"an exchange of {size}", "1.5× Gloo"] = f"{leads[size]:.1f}×"
         columns[title] = column
     compare_precisions(cores[0], repeats)
+    rows = next(iter(columns.values()))
     print_table(
         ["on the reference model", "target", *columns],
-        [[*row, *(each[row] for each in columns.values())] for row in column],
+        [[*row, *(each[row] for each in columns.values())] for row in rows],
     )
