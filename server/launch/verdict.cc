@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/check.h"
+#include "base/status.h"
 
 namespace peertrain::server {
 namespace {
@@ -113,6 +114,10 @@ Verdict Judge(const std::vector<Exit>& exits, const std::optional<Failure>& fail
   const auto culprit = std::find_if(exits.begin(), exits.end(),
                                     [&](const Exit& exit) { return exit.rank == failure->rank; });
   Verdict verdict{.rank = failure->rank, .message = told, .others_follow = true};
+  // A worker that is slow to exit, as Python is with large libraries, has still said what it met.
+  if (culprit == exits.end() && failure->rank >= 0 && failure->kind == Failure::Kind::kReported) {
+    verdict.exit_status = ExitStatus(failure->status);
+  }
   if (culprit == exits.end() || failure->kind == Failure::Kind::kLate) return verdict;
   if (failure->kind == Failure::Kind::kHopeless) {
     absl::StrAppend(&verdict.message, "\n  ", DescribeExit(*culprit));

@@ -87,6 +87,14 @@ Exit Exited(int rank, int status, bool explained = true) {
 
 Exit Killed(int rank, int signal) { return {.rank = rank, .wait_status = W_EXITCODE(0, signal)}; }
 
+TEST_CASE("Bad input gives status 2 though its worker has not exited yet") {
+  const Failure bad{Failure::Kind::kReported, 1, absl::InvalidArgumentError("no such label")};
+  const Verdict verdict = Judge({}, bad);
+  CHECK(verdict.exit_status == 2);
+  CHECK(verdict.message == "no such label");
+  CHECK(Judge({}, Failure{bad.kind, 1, absl::UnknownError("a bug")}).exit_status == 1);
+}
+
 TEST_CASE("The first cause is blamed, not the first exit") {
   using Kind = Failure::Kind;
   const auto blame = [](const std::vector<Exit>& exits, const std::optional<Failure>& failure) {
