@@ -9,7 +9,7 @@ build_packages=(
 )
 python_packages=(python3-venv python3-dev)
 deb_packages=(dpkg-dev file)
-fuzz_packages=(clang libclang-rt-dev)
+fuzz_packages=(clang libclang-rt-dev libomp-dev)
 test_packages=("${python_packages[@]}" "${deb_packages[@]}" "${fuzz_packages[@]}" git make zsh fish)
 # The tests of several hosts start their own sshd, and check metrics with promtool.
 host_packages=(iproute2 openssh-client openssh-server prometheus)
