@@ -8,6 +8,10 @@ target_compile_definitions(trainer_cli PRIVATE PEERTRAIN_VERSION="${PROJECT_VERS
 add_executable(peertrain_cli main.cc)
 set_target_properties(peertrain_cli PROPERTIES OUTPUT_NAME peertrain)
 target_link_libraries(peertrain_cli PRIVATE trainer_cli hwy::hwy)
+# It loads these at run time, so a build of the trainer alone would lack them on a GPU.
+if(PEERTRAIN_HAVE_CUDA)
+  add_dependencies(peertrain_cli peertrain_cuda peertrain_cuda_layers)
+endif()
 
 # The program writes its own completions, where it can run as it is.
 if(PEERTRAIN_INSTALL AND NOT CMAKE_CROSSCOMPILING AND NOT PEERTRAIN_SANITIZE)
